@@ -1,0 +1,21 @@
+"""The one catalogue of faults. Standard library only."""
+
+from .catalogue import CATALOGUE, finding
+from .errors import describe, is_cancel, is_out_of_memory
+from .machine import Machine
+from .records import Fault, Finding, Severity
+from .recognise import Match, recognise
+
+__all__ = [
+    "CATALOGUE",
+    "Fault",
+    "Finding",
+    "Machine",
+    "Match",
+    "Severity",
+    "describe",
+    "finding",
+    "is_cancel",
+    "is_out_of_memory",
+    "recognise",
+]

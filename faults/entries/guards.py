@@ -1,0 +1,72 @@
+"""What the attention and compile guards find while they run."""
+
+from ..records import Fault
+
+_RETRY = 'To try again, press "Forget remembered failures" in the AccelGuard tab, or run `accelguard reset`.'
+
+FAULTS = (
+    Fault(
+        "attention-kernel-failed",
+        "warning",
+        "A fast attention kernel does not run on this machine",
+        "Its calls go to another kernel or to exact attention. The result is right, and may be slower.",
+        f"Reinstall the kernel's package in the build for this torch and GPU. {_RETRY}",
+    ),
+    Fault(
+        "attention-wrong-result",
+        "warning",
+        "A fast attention kernel gave a wrong result",
+        "The work was redone, so the result is right. Only the layers that failed lost their speed.",
+        "Nothing needs doing. If many layers fail, choose another kernel on the AccelGuard Attention node.",
+    ),
+    Fault(
+        "attention-not-the-cause",
+        "warning",
+        "Exact attention is not finite either: the kernel is not the cause",
+        "The model's own numbers overflowed or were already NaN. The picture may be black.",
+        "Run the model in bf16 or fp32 instead of fp16 or fp8, and try it without LoRAs and with a lower CFG.",
+    ),
+    Fault(
+        "attention-not-reached",
+        "warning",
+        "The model's attention never reached the guard",
+        "The job ran as it would without the AccelGuard Attention node: no faster, and not checked.",
+        "Remove any other attention node on this model. If there is none, this model has its own "
+        "attention code: remove the AccelGuard Attention node.",
+    ),
+    Fault(
+        "attention-unavailable",
+        "info",
+        "The chosen attention kernel cannot run here",
+        "The job runs with exact attention. The result is right, at the usual speed.",
+        'Set the kernel to "auto" on the AccelGuard Attention node.',
+    ),
+    Fault(
+        "compile-failed",
+        "warning",
+        "torch.compile failed",
+        "The blocks that failed run uncompiled. The result is right, at the usual speed.",
+        f"Run `accelguard doctor` to check the compiler. {_RETRY}",
+    ),
+    Fault(
+        "compile-wrong-result",
+        "warning",
+        "Compiled code gave a different result from uncompiled code",
+        "It was dropped before its result was used. The result is right, at the usual speed.",
+        f"Update torch; compiling is tried again by itself after that. {_RETRY}",
+    ),
+    Fault(
+        "compile-repaired",
+        "info",
+        "AccelGuard worked round a torch.compile problem",
+        "The model is compiled. The change applies only while this model runs.",
+        "Nothing needs doing.",
+    ),
+    Fault(
+        "probe-hung",
+        "warning",
+        "A trial run did not finish",
+        "It ran in a separate process, which was ended. What it tested is not used for a day.",
+        f"Close other programs that use the GPU, and update the graphics driver. {_RETRY}",
+    ),
+)

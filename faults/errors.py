@@ -1,0 +1,50 @@
+"""Read an exception: its whole chain as text, and the kinds that no guard may swallow."""
+
+import traceback
+from collections.abc import Iterator
+
+
+def chain(error: BaseException) -> Iterator[BaseException]:
+    """The error and its causes, outermost first."""
+    seen: set[int] = set()
+    current: BaseException | None = error
+    while current is not None and id(current) not in seen:
+        seen.add(id(current))
+        yield current
+        # Inductor keeps the original in `inner_exception` and sets no `__cause__`.
+        inner = getattr(current, "inner_exception", None)
+        context = None if current.__suppress_context__ else current.__context__
+        current = inner if isinstance(inner, BaseException) else current.__cause__ or context
+
+
+def describe(error: BaseException) -> str:
+    """The chain as a traceback, innermost first, so that it reads like the log of the same failure."""
+    parts = (traceback.format_exception(link, limit=-8, chain=False) for link in chain(error))
+    return "\n".join(reversed(["".join(lines) for lines in parts]))
+
+
+def headline(error: BaseException) -> str:
+    """The innermost cause in one line."""
+    *_, root = chain(error)
+    return " ".join(f"{type(root).__name__}: {root}".split())[:400]
+
+
+def is_cancel(error: BaseException) -> bool:
+    # ComfyUI 0.3.64 raises its cancel as an ordinary Exception.
+    return any(
+        isinstance(link, (KeyboardInterrupt, SystemExit))
+        or type(link).__name__ in ("InterruptProcessingException", "CancelledError")
+        for link in chain(error)
+    )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    for link in chain(error):
+        text = str(link).lower()
+        if "out of resource" in text:  # Triton's shared memory, which torch words as OutOfMemoryError
+            return False
+        if isinstance(link, MemoryError) or type(link).__name__ == "OutOfMemoryError":
+            return True
+        if "out of memory" in text or "defaultcpuallocator" in text or "alloc_failed" in text:
+            return True
+    return False

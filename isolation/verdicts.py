@@ -1,0 +1,70 @@
+"""Remembered verdicts: one small file each, so that processes share the folder with no lock."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import state
+
+# What could not be written still holds for this process.
+_unsaved: dict[Path, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Something that may fail, in one environment."""
+
+    name: str  # stable, such as "attention/sage1"
+    environment: str  # from `environment.fingerprint`
+    label: str  # for people, such as "Sage 1.0.6 on cuda:0"
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(f"{self.name}\n{self.environment}".encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`fault` is a catalogue id, or empty where the subject works. `facts` holds what was measured."""
+
+    fault: str = ""
+    evidence: str = ""
+    facts: Any = None
+
+
+def _path(subject: Subject) -> Path:
+    return state.home() / "verdicts" / f"{subject.key}.json"
+
+
+def recall(subject: Subject) -> Verdict | None:
+    path = _path(subject)
+    record = _unsaved.get(path) or state.read(path)
+    if record is None:
+        return None
+    fault, evidence, expires = record.get("fault"), record.get("evidence"), record.get("expires")
+    if not (isinstance(fault, str) and isinstance(evidence, str) and isinstance(expires, (int, float))):
+        state.set_aside(path)
+        return None
+    return None if 0 < expires < time.time() else Verdict(fault, evidence, record.get("facts"))
+
+
+def remember(subject: Subject, verdict: Verdict, seconds: float | None = None) -> None:
+    """Keep the verdict until it is forgotten, or for `seconds`."""
+    path = _path(subject)
+    record = {"subject": subject.name, "expires": time.time() + seconds if seconds else 0, **vars(verdict)}
+    if state.write(path, record):
+        _unsaved.pop(path, None)
+    else:
+        _unsaved[path] = record
+
+
+def forget_all() -> int:
+    count = len(_unsaved)
+    _unsaved.clear()
+    for path in (state.home() / "verdicts").glob("*.*"):
+        if path.suffix in (".json", ".aside", ".partial"):
+            path.unlink(missing_ok=True)
+            count += path.suffix == ".json"
+    return count
