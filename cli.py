@@ -1,14 +1,13 @@
 """The command line. Each command is a module in `commands` with `configure` and `run`."""
 
 import argparse
+import importlib
 import io
+import pkgutil
 import sys
 from collections.abc import Sequence
 
-from . import __version__
-from .commands import reset
-
-COMMANDS = {"reset": reset}
+from . import __version__, commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,12 +19,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="accelguard", description="Check and explain SageAttention and torch.compile faults."
     )
     parser.add_argument("--version", action="version", version=f"accelguard {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in COMMANDS.items():
-        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    choices = parser.add_subparsers(dest="command", required=True)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        command = choices.add_parser(found.name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run)
+        module.configure(command)
     args = parser.parse_args(argv)
     try:
-        return int(COMMANDS[args.command].run(args))
+        return int(args.run(args))
     except KeyboardInterrupt:
         print("Cancelled.", file=sys.stderr)
         return 130

@@ -3,8 +3,8 @@
 from .catalogue import CATALOGUE, finding
 from .errors import describe, is_cancel, is_out_of_memory
 from .machine import Machine
-from .records import Fault, Finding, Severity
 from .recognise import Match, recognise
+from .records import Fault, Finding, Severity
 
 __all__ = [
     "CATALOGUE",

@@ -96,7 +96,9 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
         if sys.platform != "win32":
             os.killpg(process.pid, signal.SIGKILL)
         elif process.poll() is None:
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, timeout=20)
+            subprocess.run(
+                ["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, timeout=20
+            )
     process.kill()
     # A process that is stuck inside a GPU driver may outlive even that.
     with contextlib.suppress(subprocess.TimeoutExpired):

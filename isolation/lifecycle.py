@@ -95,7 +95,9 @@ class Lifecycle:
             return known
         self.publish("busy", f"Trying {subject.label} in a separate process...")
         outcome = child.run(target, arguments, timeout=timeout, env=env, waiting=self.host.check_cancel)
-        verdict = Verdict(facts=outcome.value) if outcome.status == "ok" else causes.of_outcome(outcome, fault)
+        verdict = (
+            Verdict(facts=outcome.value) if outcome.status == "ok" else causes.of_outcome(outcome, fault)
+        )
         # A shortage of memory, which also shows as a kill, says nothing of the subject.
         short = outcome.status == "out-of-memory" or verdict.fault in _MEMORY_FAULTS
         if not (short or outcome.status == "not-started" or outcome.exit_code == _KILLED):
