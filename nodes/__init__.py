@@ -1,0 +1,12 @@
+"""The only code that imports ComfyUI."""
+
+from comfy_api.latest import ComfyExtension, io
+
+
+class AccelGuardExtension(ComfyExtension):
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return []
+
+
+def load_extension() -> ComfyExtension:
+    return AccelGuardExtension()

@@ -24,7 +24,7 @@ FAULTS = (
         "warning",
         "Exact attention is not finite either: the kernel is not the cause",
         "The model's own numbers overflowed or were already NaN. The picture may be black.",
-        "Run the model in bf16 or fp32 instead of fp16 or fp8, and try it without LoRAs and with a lower CFG.",
+        "Run the model in bf16 or fp32, not fp16 or fp8. Try it without LoRAs and with a lower CFG.",
     ),
     Fault(
         "attention-not-reached",

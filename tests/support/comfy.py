@@ -1,0 +1,233 @@
+"""Find a real ComfyUI, start it with the pack in a scratch folder, and post graphs to it."""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+import websocket
+
+SUPPORT = Path(__file__).resolve().parent
+PACK = SUPPORT.parent.parent
+TEXT_EVENT = 3
+
+
+def find_comfy():
+    """COMFYUI_DIR, else the ComfyUI that the pack sits in, else comfy-cli's default workspace."""
+    if named := os.environ.get("COMFYUI_DIR"):
+        assert Path(named, "main.py").is_file(), f"COMFYUI_DIR={named} holds no ComfyUI"
+        return Path(named)
+    for folder in (
+        PACK.parent.parent,
+        Path.home() / "comfy/ComfyUI",
+        Path.home() / "Documents/comfy/ComfyUI",
+    ):
+        if (folder / "main.py").is_file() and (folder / "comfy").is_dir():
+            return folder
+    pytest.skip("no ComfyUI found: set COMFYUI_DIR to an install")
+
+
+def find_old_comfy():
+    folder = Path(os.environ.get("COMFYUI_OLD_DIR") or f"{find_comfy()}-0.3.64")
+    if not (folder / "main.py").is_file():
+        pytest.skip("no ComfyUI 0.3.64 found: set COMFYUI_OLD_DIR to an install")
+    return folder
+
+
+def python_of(comfy):
+    for venv in (".venv", "venv"):
+        for program in ("bin/python", "Scripts/python.exe"):
+            if (comfy / venv / program).exists():
+                return str(comfy / venv / program)
+    embedded = comfy.parent / "python_embeded/python.exe"
+    return str(embedded) if embedded.exists() else sys.executable
+
+
+def sage_release(version):
+    """A folder for PYTHONPATH that holds this release, so that no environment has to change."""
+    folder = Path(sys.prefix, "sage", version)
+    if not folder.is_dir():
+        pytest.skip(f"sageattention {version} is not set up: run the tests with scripts/run.py")
+    return folder
+
+
+_scratch = functools.cache(lambda: tempfile.TemporaryDirectory(prefix="accelguard-tests-"))
+
+
+def shared_folder(name):
+    """A folder that lasts for the whole test run."""
+    folder = Path(_scratch().name, name)
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@functools.cache
+def checkpoints(comfy):
+    target = shared_folder(f"models-{comfy.name}")
+    command = [python_of(comfy), "-B", str(SUPPORT / "checkpoints.py"), str(comfy), str(target)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=target)
+    assert done.returncode == 0, done.stderr
+    return target
+
+
+def link(source, target):
+    try:
+        target.symlink_to(source, target_is_directory=True)
+    except OSError:  # Windows allows links only in developer mode
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*"))
+
+
+@dataclass
+class Job:
+    outcome: str = "died"  # or success, error, interrupted
+    error: dict = field(default_factory=dict)
+    texts: dict = field(default_factory=dict)  # node id -> every text shown on it, in order
+    outputs: dict = field(default_factory=dict)
+    latent: object = None
+    log: str = ""
+    seconds: float = 0.0
+
+    def text(self, node):
+        return self.texts[node][-1]
+
+
+class Comfy:
+    """A server in `base`. Its state folder, `home`, and its files outlive a restart."""
+
+    def __init__(self, base, *, comfy=None, env=None, path=(), packs=(), args=()):
+        self.comfy = comfy or find_comfy()
+        self.base, self.args = Path(base), list(args)
+        self.home, self.log_file = self.base / "accelguard-home", self.base / "server.log"
+        self.process = None
+        self.env = {
+            "ACCELGUARD_HOME": str(self.home),
+            "PYTHONPATH": os.pathsep.join(map(str, path)),
+            "PYTHONUNBUFFERED": "1",
+            **(env or {}),
+        }
+        (self.base / "custom_nodes").mkdir(parents=True)
+        link(checkpoints(self.comfy), self.base / "models")
+        link(PACK, self.base / "custom_nodes/accelguard")
+        for pack in (SUPPORT / "test_nodes", *map(Path, packs)):
+            link(pack, self.base / "custom_nodes" / pack.name)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def start(self):
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            self.port = free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        command = [
+            *(python_of(self.comfy), str(self.comfy / "main.py"), "--cpu", "--disable-api-nodes"),
+            *("--listen", "127.0.0.1", "--port", str(self.port), "--use-pytorch-cross-attention"),
+            *("--base-directory", str(self.base), "--database-url", f"sqlite:///{self.base / 'comfy.db'}"),
+            *self.args,
+        ]
+        # torch exports these when it is imported; they are this process's, not the server's.
+        unwanted = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+        env = {name: value for name, value in os.environ.items() if name not in unwanted} | self.env
+        with open(self.log_file, "ab") as log:
+            self.process = subprocess.Popen(command, cwd=self.base, env=env, stdout=log, stderr=log)
+        deadline = time.monotonic() + 240
+        while self.alive and time.monotonic() < deadline:
+            with contextlib.suppress(OSError):
+                self.get("/system_stats")
+                return self
+            time.sleep(0.2)
+        self.stop()
+        raise AssertionError(f"ComfyUI did not start:\n{self.log[-4000:]}")
+
+    def stop(self):
+        if self.alive:
+            self.process.kill()
+        self.process.wait()
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    @property
+    def log(self):
+        return self.log_file.read_text(encoding="utf-8", errors="replace")
+
+    def get(self, route):
+        return self._send(urllib.request.Request(self.url + route))
+
+    def post(self, route, body=None):
+        data = json.dumps(body or {}).encode()
+        return self._send(
+            urllib.request.Request(self.url + route, data, {"Content-Type": "application/json"})
+        )
+
+    def _send(self, request):
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120) as reply:
+            return json.loads(reply.read() or "null")
+
+    def run(self, graph, *, on_text=None, timeout=600):
+        """Run a graph to its end. `on_text(node, text)` sees each text while the job runs."""
+        client, job, logged = uuid.uuid4().hex, Job(), len(self.log)
+        address = f"ws://127.0.0.1:{self.port}/ws?clientId={client}"
+        events = websocket.create_connection(address, timeout=timeout, http_no_proxy=["127.0.0.1"])
+        started = time.perf_counter()
+        try:
+            self.post("/prompt", {"prompt": graph, "client_id": client})
+            self._follow(events, job, on_text)
+        except urllib.error.HTTPError as refusal:
+            raise AssertionError(f"the graph was refused: {refusal.read().decode()}") from None
+        except (ConnectionError, websocket.WebSocketConnectionClosedException):
+            self.process.wait(30)
+        finally:
+            events.close()
+        job.seconds, job.log = time.perf_counter() - started, self.log[logged:]
+        for output in job.outputs.values():
+            for saved in output.get("latents", ()):
+                from safetensors.torch import load_file
+
+                job.latent = load_file(self.base / "output" / saved["subfolder"] / saved["filename"])[
+                    "latent_tensor"
+                ]
+        return job
+
+    def _follow(self, events, job, on_text):
+        while job.outcome == "died":
+            message = events.recv()
+            if isinstance(message, bytes):
+                if int.from_bytes(message[:4], "big") == TEXT_EVENT:
+                    end = 8 + int.from_bytes(message[4:8], "big")
+                    node, text = message[8:end].decode(), message[end:].decode()
+                    job.texts.setdefault(node, []).append(text)
+                    if on_text:
+                        on_text(node, text)
+            elif message:
+                event = json.loads(message)
+                if event["type"] == "executed":
+                    job.outputs[event["data"]["node"]] = event["data"]["output"] or {}
+                elif event["type"] in ("execution_success", "execution_error", "execution_interrupted"):
+                    job.outcome, job.error = event["type"].removeprefix("execution_"), event["data"]
+
+    def finish(self, graph, **options):
+        """Run a graph that must succeed."""
+        job = self.run(graph, **options)
+        assert job.outcome == "success", job.log[-6000:]
+        return job
