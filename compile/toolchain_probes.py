@@ -60,7 +60,7 @@ def launcher() -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="accelguard-", ignore_cleanup_errors=True) as scratch:
         source = Path(scratch, "launcher_trial.c")
         source.write_text(_MODULE, encoding="ascii")
-        # The public builders have moved between releases and use the cache. This one has only gained `ccflags`.
+        # The public builders change between releases and use the cache. This one only gained `ccflags`.
         flags: list[list[str]] = [[]] if "ccflags" in inspect.signature(build._build).parameters else []
         library = build._build("launcher_trial", str(source), scratch, [], [], [], *flags)
         # Loaded in a process of its own, because Windows cannot delete a library that is in use.
