@@ -1,11 +1,13 @@
 """Turn an exception or a failed probe into a fault of the catalogue, with its evidence."""
 
 from ..faults import errors, recognise
+from ..faults.exits import decode_exit
 from .child import Outcome
 from .verdicts import Verdict
 
 # After these, no work on the GPU can succeed until the process is restarted.
 CONTEXT_LOST = ("gpu-context-lost", "gpu-watchdog-timeout")
+_CRASHES = ("native-crash", "stack-overflow-crash")
 
 
 def of_error(error: BaseException, default: str) -> Verdict:
@@ -17,7 +19,13 @@ def of_outcome(outcome: Outcome, default: str) -> Verdict:
     if outcome.status == "hung":
         return Verdict("probe-hung", outcome.error)
     if outcome.status == "crashed":
-        return _named(f"{outcome.output}\n{outcome.error}", outcome.error, "native-crash")
+        decoded = decode_exit(outcome.exit_code or 0)
+        fault, words = decoded or ("native-crash", outcome.error)
+        # What the child printed may name the cause; of the kind of crash, its exit status knows best.
+        printed = [match for match in recognise(outcome.output) if match.id not in _CRASHES]
+        if printed and fault in _CRASHES:
+            return Verdict(printed[0].id, f"{printed[0].evidence}\n{words}")
+        return Verdict(fault, words)
     return _named(outcome.output, outcome.error, default)
 
 
@@ -25,5 +33,5 @@ def _named(text: str, headline: str, default: str) -> Verdict:
     matches = recognise(text)
     if not matches:
         return Verdict(default, headline)
-    fault, evidence = matches[0]
+    fault, evidence = matches[0].id, matches[0].evidence
     return Verdict(fault, evidence if headline in evidence else f"{evidence}\n{headline}")

@@ -1,6 +1,5 @@
 """The life cycle of every guard: rule out, probe, verify, run, fall back, remember, report."""
 
-import contextlib
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..faults import CATALOGUE, Finding, errors, finding
-from . import causes, child, verdicts
+from . import causes, child, journal, verdicts
 from .verdicts import Subject, Verdict
 
 log = logging.getLogger("accelguard")
@@ -17,7 +16,8 @@ ON_FAILURE = ("fallback", "stop")
 State = Literal["busy", "working", "degraded", "off"]
 
 _DAY = 24 * 3600
-_KILLED = -9
+# SIGHUP, SIGINT, SIGKILL, SIGTERM, and Windows' Ctrl+C, closed window and shutdown.
+_ENDED_FROM_OUTSIDE = (-1, -2, -9, -15, 0xC000013A, 0x40010004)
 _MEMORY_FAULTS = ("vram-exhausted", "ram-exhausted")
 
 
@@ -74,7 +74,7 @@ class Lifecycle:
 
     def recall(self, subject: Subject) -> Verdict | None:
         """What is already known of the subject, an earlier crash included."""
-        verdict = verdicts.recall(subject)
+        verdict = journal.recall(subject) or verdicts.recall(subject)
         return None if verdict and verdict.fault and verdict.fault not in CATALOGUE else verdict
 
     def probe(
@@ -100,13 +100,15 @@ class Lifecycle:
         )
         # A shortage of memory, which also shows as a kill, says nothing of the subject.
         short = outcome.status == "out-of-memory" or verdict.fault in _MEMORY_FAULTS
-        if not (short or outcome.status == "not-started" or outcome.exit_code == _KILLED):
-            verdicts.remember(subject, verdict, _DAY if outcome.status == "hung" else None)
+        if not (short or outcome.status == "not-started" or outcome.exit_code in _ENDED_FROM_OUTSIDE):
+            # Windows' Task Manager ends a process with 1, just as a library that gives up does.
+            doubtful = outcome.status == "hung" or (outcome.status == "crashed" and outcome.exit_code == 1)
+            verdicts.remember(subject, verdict, _DAY if doubtful else None)
         return verdict
 
-    def risky(self, subject: Subject) -> AbstractContextManager[object]:
+    def risky(self, subject: Subject, facts: Any = None) -> AbstractContextManager[object]:
         """Wrap a first run in this process, so that the next start knows what killed it."""
-        return contextlib.nullcontext()
+        return journal.risky(subject, facts)
 
     def diagnose(self, error: BaseException, subject: Subject, fault: str) -> Verdict:
         """Name the error's cause. Raises what no guard may absorb: a cancel, a stop, a lost GPU context."""

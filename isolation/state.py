@@ -10,6 +10,8 @@ from typing import Any
 
 FORMAT = 1
 
+_unsaved: dict[Path, dict[str, Any]] = {}
+
 
 def home() -> Path:
     if chosen := os.environ.get("ACCELGUARD_HOME"):
@@ -25,6 +27,8 @@ def home() -> Path:
 
 def read(path: Path) -> dict[str, Any] | None:
     """The file's record, or None. A damaged or newer file is set aside."""
+    if unsaved := _unsaved.get(path):
+        return unsaved
     try:
         record = json.loads(path.read_bytes())
     except OSError:
@@ -42,15 +46,54 @@ def set_aside(path: Path) -> None:
         path.replace(path.with_suffix(".aside"))
 
 
-def write(path: Path, record: dict[str, Any]) -> bool:
+def is_time(value: object) -> bool:
+    return isinstance(value, (int, float)) and 0 <= value < 2**34
+
+
+def write(path: Path, record: dict[str, Any], *, durable: bool = False) -> bool:
     """Replace the file in one step, so that another process never reads half of it."""
     partial = path.with_suffix(f".{uuid.uuid4().hex[:8]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(json.dumps({"format": FORMAT, **record}), encoding="utf-8")
+        with open(partial, "w", encoding="utf-8") as file:
+            file.write(json.dumps({"format": FORMAT, **record}))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError:
         with contextlib.suppress(OSError):
             partial.unlink()
         return False
     return True
+
+
+def keep(path: Path, record: dict[str, Any]) -> bool:
+    """Write the record. If that fails, it still holds for this process."""
+    if write(path, record):
+        _unsaved.pop(path, None)
+        return True
+    _unsaved[path] = record
+    return False
+
+
+def listing(folder: Path) -> list[Path]:
+    found = {path for path in list(_unsaved) if path.parent == folder}
+    with contextlib.suppress(OSError):
+        found.update(folder.iterdir())
+    return sorted(found)
+
+
+def discard(path: Path) -> None:
+    """Raises OSError if the file stays."""
+    _unsaved.pop(path, None)
+    if os.path.isfile(path):
+        path.unlink(missing_ok=True)
+
+
+def clear(folder: Path) -> int:
+    """Discard the folder's state files, and return how many records there were."""
+    paths = [path for path in listing(folder) if path.suffix in (".json", ".aside", ".partial")]
+    for path in paths:
+        discard(path)
+    return sum(path.suffix == ".json" for path in paths)

@@ -8,9 +8,6 @@ from typing import Any
 
 from . import state
 
-# What could not be written still holds for this process.
-_unsaved: dict[Path, dict[str, Any]] = {}
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -40,7 +37,7 @@ def _path(subject: Subject) -> Path:
 
 def recall(subject: Subject) -> Verdict | None:
     path = _path(subject)
-    record = _unsaved.get(path) or state.read(path)
+    record = state.read(path)
     if record is None:
         return None
     fault, evidence, expires = record.get("fault"), record.get("evidence"), record.get("expires")
@@ -52,19 +49,9 @@ def recall(subject: Subject) -> Verdict | None:
 
 def remember(subject: Subject, verdict: Verdict, seconds: float | None = None) -> None:
     """Keep the verdict until it is forgotten, or for `seconds`."""
-    path = _path(subject)
     record = {"subject": subject.name, "expires": time.time() + seconds if seconds else 0, **vars(verdict)}
-    if state.write(path, record):
-        _unsaved.pop(path, None)
-    else:
-        _unsaved[path] = record
+    state.keep(_path(subject), record)
 
 
 def forget_all() -> int:
-    count = len(_unsaved)
-    _unsaved.clear()
-    for path in (state.home() / "verdicts").glob("*.*"):
-        if path.suffix in (".json", ".aside", ".partial"):
-            path.unlink(missing_ok=True)
-            count += path.suffix == ".json"
-    return count
+    return state.clear(state.home() / "verdicts")
