@@ -1,0 +1,38 @@
+"""One adapter per kernel."""
+
+from . import pytorch, sage1, sage2
+from .base import Kernel, Run
+from .kitchen import Kitchen
+from .sage3 import Sage3
+
+__all__ = ["CHOICES", "Kernel", "Run", "candidates"]
+
+# The same on every machine, so that a shared workflow always loads.
+CHOICES = (
+    "auto",
+    "sage",
+    "sage1",
+    "sage2_fp16_triton",
+    "sage2_fp16_cuda",
+    "sage2_fp8_cuda",
+    "sage2_fp8_cuda_sm90",
+    "sage3",
+    "kitchen_int8",
+    "pytorch",
+)
+
+
+def candidates(choice: str) -> list[Kernel]:
+    """The kernels that a choice allows, best first. Sage 3 is last of its family, as the least accurate."""
+    sage: list[Kernel] = [
+        sage2.Sage2Fp8Hopper(),
+        sage2.Sage2Fp8Cuda(),
+        sage2.Sage2Fp16Cuda(),
+        sage2.Sage2Triton(),
+        sage1.adapter(),
+        Sage3(),
+    ]
+    if choice == "sage":
+        return sage
+    every = [*sage, Kitchen(), *pytorch.backends()]
+    return [kernel for kernel in every if choice in ("auto", kernel.name)]

@@ -1,0 +1,96 @@
+"""A call and its device as small records with no tensors, so that the rules can be tested anywhere."""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# The kernels compute element offsets in 32 bits, and wrap with no error.
+OFFSET_LIMIT = 2**31
+
+
+class Reason(NamedTuple):
+    """Why a kernel does not serve a call. Codes are stable; docs/attention.md lists them."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Device:
+    type: str
+    capability: int = 0  # 89 for sm89; 0 unless the GPU is NVIDIA's
+    hip: bool = False
+    interpreted: bool = False  # Triton's interpreter is on
+
+    @classmethod
+    def of(cls, device: torch.device) -> "Device":
+        interpreted = os.environ.get("TRITON_INTERPRET") == "1"
+        if device.type != "cuda":
+            return cls(device.type, interpreted=interpreted)
+        if torch.version.hip:  # ROCm reports a capability that looks like NVIDIA's
+            return cls("cuda", hip=True, interpreted=interpreted)
+        major, minor = torch.cuda.get_device_capability(device)
+        return cls("cuda", 10 * major + minor, interpreted=interpreted)
+
+
+@dataclass(frozen=True)
+class Call:
+    batch: int
+    heads: int
+    key_heads: int
+    queries: int
+    keys: int
+    head_size: int
+    dtypes: tuple[torch.dtype, torch.dtype, torch.dtype]
+    mask: torch.dtype | None = None
+    causal: bool = False
+    scale: float | None = None
+    awkward: tuple[bool, ...] = (False, False, False)  # which of q, k and v need a copy
+
+
+def describe(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, gqa: bool
+) -> Call | Reason:
+    """The call, or why no fast kernel can take it. Exact attention then serves it, or raises its error."""
+    if not q.ndim == k.ndim == v.ndim == 4 or k.shape != v.shape or not (q.numel() and k.numel()):
+        return Reason("shape", "an unusual shape")
+    batch, heads, queries, head_size = q.shape
+    _, key_heads, keys, _ = k.shape
+    if (batch, head_size) != (k.shape[0], k.shape[3]):
+        return Reason("shape", "an unusual shape")
+    if heads != key_heads and (heads % key_heads or not (gqa or key_heads == 1)):
+        return Reason("grouped-queries", f"{heads} query heads on {key_heads} key heads")
+    if any(tensor.device != q.device for tensor in (k, v, mask) if tensor is not None):
+        return Reason("device", "tensors on different devices")
+    for tensor in (q, k, v):
+        if tensor.dtype not in (torch.float16, torch.bfloat16, torch.float32):
+            return Reason("dtype", f"{dtype_name(tensor.dtype)} inputs")
+    if mask is not None and not _plain_mask(mask, (batch, heads, queries, keys), causal):
+        return Reason("mask", "an unusual mask")
+    if scale is not None and not 0 < scale < float("inf"):
+        return Reason("scale", f"a scale of {scale}")
+    dtypes = (q.dtype, k.dtype, v.dtype)
+    kind = None if mask is None else mask.dtype
+    awkward = tuple(map(_awkward, (q, k, v)))
+    return Call(batch, heads, key_heads, queries, keys, head_size, dtypes, kind, causal, scale, awkward)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _plain_mask(mask: Tensor, scores: tuple[int, ...], causal: bool) -> bool:
+    fits = all(have in (1, want) for have, want in zip(mask.shape[::-1], scores[::-1], strict=False))
+    usual = mask.dtype == torch.bool or mask.is_floating_point()
+    return fits and usual and 2 <= mask.ndim <= 4 and not causal
+
+
+def _awkward(tensor: Tensor) -> bool:
+    """The kernels read rows that are dense, 16-byte aligned and within the offset limit."""
+    *outer, last = tensor.stride()
+    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    unaligned = any(number % 8 for number in (*outer, tensor.storage_offset()))
+    return last != 1 or unaligned or reach >= OFFSET_LIMIT

@@ -1,0 +1,32 @@
+"""Kernels that users have seen fail on a model. They are tried last, and verified on every step."""
+
+from typing import NamedTuple
+
+from .call import Device, Reason
+
+_ANY_SAGE = ("sage",)
+
+
+class Trouble(NamedTuple):
+    model: str
+    kernels: tuple[str, ...]  # how their names start
+    capability: int = 0  # seen on this GPU only
+    exact_only: bool = False  # nothing else is known to work, so `auto` does not try
+
+
+TROUBLE = {
+    "cogvideox-1.5": Trouble("CogVideoX 1.5", _ANY_SAGE, exact_only=True),
+    "qwen-image": Trouble("Qwen-Image", ("sage1", "sage2_fp16_triton")),
+    "sdxl": Trouble("SDXL", ("sage2_fp8",), capability=120),
+    "wan": Trouble("Wan", ("sage3",)),
+    "wan-fp8": Trouble("Wan with fp8 weights", _ANY_SAGE),
+    "z-image": Trouble("Z-Image", _ANY_SAGE),
+    "minimax-h3": Trouble("MiniMax-H3", _ANY_SAGE),
+}
+
+
+def suspicion(family: str | None, kernel: str, device: Device) -> Reason | None:
+    trouble = TROUBLE.get(family or "")
+    if trouble and kernel.startswith(trouble.kernels) and trouble.capability in (0, device.capability):
+        return Reason("model-family", f"known trouble with {trouble.model}")
+    return None

@@ -1,0 +1,290 @@
+"""The attention guard: route each call, watch each model step, and redo what went wrong."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from ..isolation.lifecycle import Host, Lifecycle, State, Status
+from ..isolation.verdicts import Verdict
+from . import op, probe, verify
+from .call import Reason, describe
+from .families import TROUBLE
+from .kernels import CHOICES, Run, pytorch
+from .layers import Kind, Verifier
+from .selection import Selector
+from .steps import Current, StartOver, Step, spare
+from .tally import Tally
+
+T = TypeVar("T")
+
+TOLERANCE = 0.1
+VERIFY_EVERY = 4
+_KINDS_KEPT = 512
+
+_MODEL_ASKS = Reason("model-asks-exact", "the model asks for full precision")
+_OUTSIDE_RANGE = Reason("step-range", "outside the range of steps")
+_TRAINING = Reason("training", "gradients or dropout")
+
+
+class AttentionGuard:
+    """Call it like `scaled_dot_product_attention`.
+
+    A call on its own is verified before it returns, which waits for the device. Inside `step`, settled
+    calls do not wait: they are checked together at the end, and the step is redone if one failed.
+
+    All that is decided from the data lasts for one `job`, so that the same job always takes the same path.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "auto",
+        *,
+        on_failure: str = "fallback",
+        tolerance: float = TOLERANCE,
+        first_step: int = 1,
+        last_step: int = -1,
+        verify_every: int = VERIFY_EVERY,
+        family: str | None = None,
+        host: Host | None = None,
+        exact: Callable[..., Tensor] = pytorch.exact,
+    ) -> None:
+        if kernel not in CHOICES:
+            raise ValueError(f"kernel must be one of {', '.join(CHOICES)}, not {kernel!r}.")
+        if family is not None and family not in TROUBLE:
+            raise ValueError(f"family must be None or one of {', '.join(TROUBLE)}, not {family!r}.")
+        if not 0 < tolerance < math.inf:
+            raise ValueError(f"tolerance must be above 0, not {tolerance!r}.")
+        if first_step < 1 or 0 <= last_step < first_step:
+            raise ValueError(
+                f"Steps {first_step} to {last_step} are no range. The first step is 1, and -1 is the last."
+            )
+        if verify_every < 1:
+            raise ValueError(f"verify_every must be 1 or more, not {verify_every!r}.")
+        self.kernel, self.family, self.exact = kernel, family, exact
+        self.first_step, self.last_step, self.verify_every = first_step, last_step, verify_every
+        self.handle = op.handle_for(self)
+        self._life = Lifecycle("attention", on_failure, host)
+        self._verifier = Verifier(self._life, tolerance)
+        self._current = Current()
+        self._in_job = False
+        self._begin()
+
+    def __deepcopy__(self, memo: object) -> "AttentionGuard":
+        return self  # a copied model shares the guard and its counts
+
+    def __call__(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        attn_mask: Tensor | None = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+    ) -> Tensor:
+        if torch.compiler.is_compiling():
+            if not dropout_p and query.ndim == 4 and not needs_gradient(query, key, value, attn_mask):
+                return op.attention(
+                    self.handle, query, key, value, attn_mask, is_causal, scale, enable_gqa, True
+                )
+        elif dropout_p:
+            self._count(_TRAINING)
+        elif (out := self.attempt(query, key, value, attn_mask, is_causal, scale, enable_gqa)) is not None:
+            return out
+        return pytorch.exact(query, key, value, attn_mask, is_causal, scale, enable_gqa, dropout_p)
+
+    def attempt(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        mask: Tensor | None,
+        causal: bool,
+        scale: float | None,
+        gqa: bool,
+        low_precision: bool = True,
+    ) -> Tensor | None:
+        """A fast kernel's result, or None if the caller is to run exact attention."""
+        step = self._current.step
+        if not low_precision:
+            return self._count(_MODEL_ASKS)
+        if step and step.paused:
+            return self._count(step.paused)
+        if needs_gradient(q, k, v, mask):
+            return self._count(_TRAINING)
+        key = (
+            *(q.shape, k.shape, v.shape, q.stride(), k.stride(), v.stride(), q.dtype, k.dtype, v.dtype),
+            *(q.device, causal, scale, gqa, None if mask is None else (mask.shape, mask.dtype)),
+            (q.storage_offset() | k.storage_offset() | v.storage_offset()) & 7,
+        )
+        kind = self._kinds.get(key) or self._new_kind(key, q, k, v, mask, causal, scale, gqa)
+        if not kind.routes:
+            return self._count(kind.reason)
+        layer = kind.layers.get(len(step.outcomes)) if step else None
+        if step and layer and layer.run and not step.careful:
+            route = layer.routes[0]
+            try:
+                out = layer.run(q, k, v, mask)
+                if step.verify or route.suspicion:
+                    step.watched.append((layer, verify.error(out, q, k, v, mask, route.call), True))
+                else:
+                    step.watched.append((layer, verify.largest(out), False))
+                step.outcomes.append(layer.outcome)
+                return out
+            except Exception as failure:
+                self._verifier.failed(layer, failure)
+        if layer is None:
+            layer = kind.new_layer()
+            if step:
+                kind.layers[len(step.outcomes)] = layer
+        exact = self._exact_run(causal, scale, gqa)
+        result = self._verifier.serve(layer, (q, k, v, mask), exact, self._tally, alone=step is None)
+        self._count(layer.outcome)
+        return result
+
+    def step(self, model: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """`model(*args, **kwargs)` with one check at its end. It is run again if a kernel failed in it."""
+        outer = self._current.step
+        if outer is None and self._total is None:
+            self._number += 1
+        spare_args, spare_kwargs = spare((args, kwargs))
+        first = self._new_step(careful=self._careful)
+        result, failure = self._run_step(first, model, args, kwargs)
+        kept = first
+        if failure:
+            layer, score = failure
+            if self._in_job and layer.unverified and math.isfinite(score):
+                raise StartOver
+            del result
+            kept = self._new_step(careful=True)
+            result, _ = self._run_step(kept, model, spare_args, spare_kwargs)
+            self._tally.redone += 1
+            if len(kept.outcomes) < len(first.outcomes):
+                self._cached_by_the_model()
+        self._tally.calls.update(kept.outcomes)
+        if outer is None and self._in_job:
+            self._life.publish("busy", self._tally.summary())
+        return result
+
+    def at_step(self, number: int, total: int) -> None:
+        """Say where the sampler is, from 1. Without this each `step` counts as one, and none as the last."""
+        self._number, self._total = number, total
+
+    def job(self, sample: Callable[[], T]) -> T:
+        """A whole sampling run. It is started again, once, if its earlier steps turn out to be in doubt."""
+        self._begin()
+        self._in_job = True
+        try:
+            try:
+                result = sample()
+            except StartOver:
+                self._begin(careful=True)
+                result = sample()
+            if not self._tally.calls:
+                evidence = "it made no call through ComfyUI's attention override, or another patch took them"
+                self._life.fall_back("This model", Verdict("attention-not-reached", evidence))
+            return result
+        finally:
+            self._in_job = False
+            self._kinds.clear()
+            self._life.host.report(self.status())
+
+    def prepare(self, device: torch.device) -> None:
+        """Run the kernels' trials now, while the model has not yet filled the device."""
+        self._life.begin()
+        Selector(self.kernel, self.family, self._life).admit(device)
+
+    def status(self) -> Status:
+        """What has happened in this job, or since the guard was made."""
+        for reason, _ in self._tally.declined:
+            self._life.log_once(reason, f"exact attention for some calls: {reason.text} [{reason.code}]")
+        findings = self._life.findings
+        troubled = any(found.severity != "info" for found in findings)
+        state: State = "off" if not self._tally.served else "degraded" if troubled else "working"
+        summary = self._tally.summary()
+        if not self._tally.calls and not self._in_job and findings:
+            summary = "The attention guard was not called." if troubled else summary
+        return Status("attention", state, summary, findings, self._tally.figures())
+
+    def _begin(self, careful: bool = False) -> None:
+        self._life.begin()
+        self._selector = Selector(self.kernel, self.family, self._life)
+        self._kinds: dict[object, Kind] = {}
+        self._tally = Tally()
+        self._careful = self._tally.restarted = careful
+        self._number = 0
+        self._total: int | None = None
+
+    def _count(self, outcome: Any) -> Tensor | None:
+        if step := self._current.step:
+            step.outcomes.append(outcome)
+        else:
+            self._tally.calls[outcome] += 1
+        return None
+
+    def _exact_run(self, causal: bool, scale: float | None, gqa: bool) -> Run:
+        return lambda q, k, v, mask: self.exact(q, k, v, mask, causal, scale, gqa)
+
+    def _new_kind(
+        self,
+        key: object,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        mask: Tensor | None,
+        causal: bool,
+        scale: float | None,
+        gqa: bool,
+    ) -> Kind:
+        call = describe(q, k, v, mask, causal, scale, gqa)
+        kind = Kind([], call) if isinstance(call, Reason) else Kind(*self._selector.routes(call, q.device))
+        if kind.routes and self.kernel == "auto":
+            only_exact = all(route.source.kernel.exact for route in kind.routes)
+            kind.routes = self._selector.fastest(
+                kind.routes, (q, k, v, mask), self._exact_run(causal, scale, gqa)
+            )
+            if not only_exact:
+                kind.reason = Reason("not-faster", "measured to be faster")
+        if len(self._kinds) >= _KINDS_KEPT:
+            self._kinds.clear()
+        self._kinds[key] = kind
+        return kind
+
+    def _new_step(self, careful: bool) -> Step:
+        number, last = self._number, self.last_step
+        if last < 0:
+            last = number if self._total is None else self._total + 1 + last
+        paused = None if self.first_step <= number <= last else _OUTSIDE_RANGE
+        # The last step is verified, so that trouble which began after an earlier check cannot stay unseen.
+        final = (self._total is not None or self.last_step > 0) and number >= min(last, self._total or last)
+        return Step(paused, final or (number - self.first_step) % self.verify_every == 0, careful)
+
+    def _run_step(
+        self, step: Step, model: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[T, tuple[Any, float] | None]:
+        outer, self._current.step = self._current.step, step
+        try:
+            return model(*args, **kwargs), step.first_failure(self._verifier.tolerance, self._tally)
+        except Exception as error:
+            # A GPU reports an illegal access late, so it may surface anywhere in the step.
+            for route in [layer.routes[0] for layer, _, _ in step.watched if layer.routes][-1:]:
+                self._life.diagnose(error, route.source.subject, probe.FAULT)
+            raise
+        finally:
+            self._current.step = outer
+
+    def _cached_by_the_model(self) -> None:
+        """A step cache inside the model has kept the bad result, so running the step again is no use."""
+        if self._in_job:
+            raise StartOver
+        evidence = "the model cached the bad step, so it cannot be redone; run the sampling through `job`"
+        raise self._life.stop("Attention", Verdict("attention-wrong-result", evidence))
+
+
+def needs_gradient(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
+    """The fast kernels have no backward pass, and would cut the graph with no error."""
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in (q, k, v, mask))

@@ -1,0 +1,113 @@
+"""What every adapter says of its kernel: where it runs, what it refuses, and what needs a repair."""
+
+import importlib.metadata
+import importlib.util
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ..call import OFFSET_LIMIT, Call, Device, Reason
+
+# q, k, v and a mask, laid out as scaled_dot_product_attention takes them.
+Run = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
+
+
+class Kernel:
+    """An adapter never imports its library until `bind`, which comes after the trial in a child process."""
+
+    name: str
+    title: str  # `{}` stands for the library's version
+    module: str
+    library: str  # as people call it
+
+    head_sizes: tuple[int, ...] = (64, 128)  # smaller ones are padded
+    dtypes: tuple[torch.dtype, ...] = (torch.bfloat16, torch.float16)  # other inputs become the first
+    takes_mask = False
+    takes_causal = True
+    takes_scale = True
+    takes_groups = True
+    smooths_k = True  # by itself, and without touching the caller's tensor
+    half_v = True  # sums V in float16
+    exact = False
+    trial_tolerance = 0.1  # on random inputs, where a healthy INT8 kernel gives about 0.012
+
+    @cached_property
+    def version(self) -> str | None:
+        """None if the library is not installed; empty if its version is unknown."""
+        return installed_version(self.module)
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version or "")[:3]))
+
+    @property
+    def label(self) -> str:
+        return " ".join(self.title.format((self.version or "").split("+")[0]).split())
+
+    def unavailable(self, device: Device) -> list[Reason]:
+        """Why the kernel cannot serve this device at all; empty means that it may."""
+        reasons = []
+        if not self.runs_on(device):
+            gpu = f"an sm{device.capability}" if device.capability else "this"
+            text = "no GPU" if device.type == "cpu" else f"{self.label} does not run on {gpu} GPU"
+            reasons.append(Reason("device", text))
+        if self.version is None:
+            reasons.append(Reason("not-installed", f"{self.library} is not installed"))
+        elif not self.in_release():
+            reasons.append(Reason("library-version", f"{self.library} {self.version} lacks {self.name}"))
+        return reasons
+
+    def declines(self, call: Call) -> list[Reason]:
+        """Why the kernel cannot serve this call even with repairs; empty means that it can."""
+        reasons = []
+        if call.head_size > self.head_sizes[-1]:
+            reasons.append(Reason("head-size", f"head size {call.head_size}"))
+        if call.mask is not None and not (self.takes_mask and call.queries * call.keys < OFFSET_LIMIT):
+            reasons.append(Reason("mask", "a mask"))
+        if call.causal and not (self.takes_causal and call.queries == call.keys):
+            reasons.append(Reason("causal", "a causal mask"))
+        if max(call.queries, call.keys) * self.head_sizes[-1] >= OFFSET_LIMIT:
+            reasons.append(Reason("too-large", f"{max(call.queries, call.keys)} tokens"))
+        return reasons
+
+    def runs_on(self, device: Device) -> bool:
+        raise NotImplementedError
+
+    def in_release(self) -> bool:
+        return True
+
+    def offered(self) -> bool:
+        """The library's own word on this machine. It imports the library, so only the trial asks."""
+        return True
+
+    def bind(self, scale: float, causal: bool, device: Device) -> Run:
+        raise NotImplementedError
+
+
+def installed_version(module: str) -> str | None:
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        return None
+    if spec is None or spec.origin is None:
+        return None
+    # The record beside the package first, since another copy may lie further along the path.
+    folder = os.path.dirname(spec.origin)
+    beside = importlib.metadata.distributions(name=module, path=[os.path.dirname(folder)])
+    records = [*beside] or [*importlib.metadata.distributions(name=module)]
+    return (records[0].version or "") if records else ""
+
+
+class _SaysCuda(Tensor):
+    is_cuda = property(lambda self: True)
+
+
+def for_interpreter(run: Run, device: Device) -> Run:
+    """Sage asserts `q.is_cuda`, although Triton's interpreter serves CPU tensors."""
+    if device.type != "cpu":
+        return run
+    return lambda q, k, v, mask: run(q.as_subclass(_SaysCuda), k, v, mask).as_subclass(Tensor)

@@ -1,0 +1,32 @@
+"""Comfy Kitchen's INT8 attention, which ships with ComfyUI 0.33."""
+
+import importlib
+
+import torch
+
+from ..call import Device
+from .base import Kernel, Run
+
+
+class Kitchen(Kernel):
+    name = "kitchen_int8"
+    title = "Comfy Kitchen INT8"
+    module = "comfy_kitchen"
+    library = "Comfy Kitchen"
+    head_sizes = (64, 128, 256)
+    dtypes = (torch.bfloat16, torch.float16, torch.float32)
+    takes_mask = True
+    takes_causal = False
+    half_v = False
+
+    def runs_on(self, device: Device) -> bool:
+        return device.hip or device.capability >= 75
+
+    def offered(self) -> bool:
+        # Older releases lack the kernel, and on AMD it needs RDNA3.
+        available = getattr(importlib.import_module(self.module), "int8_attention_is_available", None)
+        return bool(available and available())
+
+    def bind(self, scale: float, causal: bool, device: Device) -> Run:
+        kitchen = importlib.import_module(self.module)
+        return lambda q, k, v, mask: kitchen.int8_attention(q, k, v, scale=scale, attn_mask=mask)

@@ -1,0 +1,75 @@
+"""Exact attention: PyTorch's own choice of back end, and each back end by name."""
+
+import functools
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+# Bound now, so that a program may put a guard in this function's place.
+from torch.nn.functional import scaled_dot_product_attention
+
+from ..call import Call, Device, Reason
+from .base import Kernel, Run
+
+
+def one_dtype(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """The inputs in their widest dtype, because PyTorch refuses a mixture."""
+    dtype = functools.reduce(torch.promote_types, (q.dtype, k.dtype, v.dtype))
+    if mask is not None and mask.is_floating_point() and mask.dtype != torch.float32:
+        mask = mask.to(dtype)
+    return q.to(dtype), k.to(dtype), v.to(dtype), mask
+
+
+def exact(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    scale: float | None,
+    gqa: bool,
+    dropout: float = 0.0,
+) -> Tensor:
+    if q.dtype == k.dtype == v.dtype:
+        return scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale, enable_gqa=gqa)
+    return exact(*one_dtype(q, k, v, mask), causal, scale, gqa, dropout).to(q.dtype)
+
+
+class Backend(Kernel):
+    """`auto` times these, because PyTorch's default order is not the fastest on every GPU."""
+
+    module = "torch"
+    library = "PyTorch"
+    head_sizes = tuple(range(8, 257, 8))
+    half_v = False
+    exact = True
+
+    def __init__(self, name: str, title: str, backend: SDPBackend) -> None:
+        self.name, self.title, self.backend = name, title, backend
+
+    def runs_on(self, device: Device) -> bool:
+        return device.capability >= 80
+
+    def declines(self, call: Call) -> list[Reason]:
+        reasons = super().declines(call)
+        if len(set(call.dtypes)) > 1 or call.dtypes[0] not in self.dtypes:
+            reasons.append(Reason("dtype", "inputs that are not all half precision"))
+        return reasons
+
+    def bind(self, scale: float, causal: bool, device: Device) -> Run:
+        def run(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+            with sdpa_kernel(self.backend):
+                return exact(q, k, v, mask, causal, scale, q.shape[1] != k.shape[1])
+
+        return run
+
+
+def backends() -> list[Kernel]:
+    return [
+        Backend("pytorch_cudnn", "PyTorch cuDNN", SDPBackend.CUDNN_ATTENTION),
+        Backend("pytorch_flash", "PyTorch Flash", SDPBackend.FLASH_ATTENTION),
+        Backend("pytorch_efficient", "PyTorch Efficient", SDPBackend.EFFICIENT_ATTENTION),
+    ]

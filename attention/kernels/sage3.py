@@ -1,0 +1,26 @@
+"""SageAttention 3: FP4, for Blackwell."""
+
+import importlib
+
+from ..call import Device
+from .base import Kernel, Run
+
+
+class Sage3(Kernel):
+    name = "sage3"
+    title = "Sage 3"
+    module = "sageattn3"
+    library = "SageAttention 3"
+    takes_scale = False
+    takes_groups = False
+    smooths_k = False  # it overwrites k, so it must get the copy that the repair makes
+    half_v = False
+    trial_tolerance = 0.35  # FP4 is coarse, and the trial only has to catch rubbish
+
+    def runs_on(self, device: Device) -> bool:
+        return device.capability in (100, 120, 121)
+
+    def bind(self, scale: float, causal: bool, device: Device) -> Run:
+        sage = importlib.import_module(self.module)
+        # A mean per block of queries needs memory that grows with the square of the tokens.
+        return lambda q, k, v, mask: sage.sageattn3_blackwell(q, k, v, is_causal=causal, per_block_mean=False)

@@ -1,0 +1,125 @@
+"""Serve one call while waiting for its verification, and settle how its layer is served from then on."""
+
+import contextlib
+import math
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from ..faults import errors
+from ..isolation.lifecycle import Lifecycle
+from ..isolation.verdicts import Verdict
+from . import probe, repairs, verify
+from .call import Call, Reason
+from .kernels import Run
+from .selection import Inputs, Route
+from .tally import Served, Tally
+
+# Outside a model step there are no layers to tell apart, so a route is given up after this many in a row.
+_MISSES = 3
+
+
+@dataclass(slots=True)
+class Layer:
+    """One place in the model step where a kind of call is made."""
+
+    routes: list[Route]  # those still open to it; the first is in use
+    outcome: Served | Reason
+    run: Run | None = None
+    rescale_v: bool = False
+    unverified: bool = False  # it has run since it was last verified
+
+
+@dataclass(slots=True)
+class Kind:
+    """Calls with the same sizes, strides, dtypes and options."""
+
+    routes: list[Route]
+    reason: Reason  # why exact attention serves it, if there are no routes
+    layers: dict[int, Layer] = field(default_factory=dict)
+
+    def new_layer(self) -> Layer:
+        return Layer(list(self.routes), self.reason)
+
+
+class Verifier:
+    def __init__(self, life: Lifecycle, tolerance: float) -> None:
+        self.life, self.tolerance = life, tolerance
+        self._survived: set[tuple[str, Call]] = set()
+
+    def serve(self, layer: Layer, inputs: Inputs, exact: Run, tally: Tally, alone: bool) -> Tensor | None:
+        """A verified result, or None for exact attention. `alone` means outside a model step."""
+        while layer.routes:
+            route = layer.routes[0]
+            if route.broken:
+                self.drop(layer, route.broken)
+                continue
+            try:
+                out, error = self._run(route, layer, inputs)
+            except Exception as failure:
+                self.failed(layer, failure)
+                continue
+            if error <= self.tolerance:
+                tally.accept(error)
+                route.misses, layer.unverified = 0, False
+                return out
+            del out
+            self._wrong(route, layer, error, inputs, exact)
+            if alone and route.misses >= _MISSES and isinstance(layer.outcome, Reason):
+                route.broken = layer.outcome
+        return None
+
+    def failed(self, layer: Layer, failure: Exception) -> None:
+        """The layer's kernel raised."""
+        route = layer.routes[0]
+        subject = route.source.subject
+        verdict = self.life.diagnose(failure, subject, probe.FAULT)
+        if errors.is_out_of_memory(failure):
+            # Exact attention needs no quantised copies. If it runs out too, the host recovers as it would.
+            layer.routes.clear()
+            self.drop(layer, Reason("out-of-memory", f"{subject.label} ran out of memory"))
+            return
+        self.life.fall_back(subject.label, verdict)
+        reason = Reason("kernel-error", f"{subject.label} failed")
+        route.broken = None if route.proven else reason
+        self.drop(layer, reason)
+
+    @staticmethod
+    def drop(layer: Layer, reason: Reason) -> None:
+        del layer.routes[:1]
+        layer.run, layer.outcome, layer.rescale_v = None, reason, False
+
+    def _run(self, route: Route, layer: Layer, inputs: Inputs) -> tuple[Tensor, float]:
+        subject = route.source.subject
+        trial = (subject.key, route.call)
+        with contextlib.nullcontext() if trial in self._survived else self.life.risky(subject):
+            if route.source.kernel.half_v and not layer.rescale_v:
+                layer.rescale_v = repairs.v_out_of_range(inputs[2])
+            layer.run, layer.outcome = route.build(layer.rescale_v)
+            out = layer.run(*inputs)
+            if out.shape != inputs[0].shape:
+                raise ValueError(f"the kernel returned shape {tuple(out.shape)} for {tuple(inputs[0].shape)}")
+            error = float(verify.error(out, *inputs, route.call))
+        if len(self._survived) > 256:
+            self._survived.clear()
+        self._survived.add(trial)
+        route.proven = True
+        return out, error
+
+    def _wrong(self, route: Route, layer: Layer, error: float, inputs: Inputs, exact: Run) -> None:
+        label = route.source.subject.label
+        if math.isfinite(error):
+            reason = Reason("wrong-result", f"{label} was too far from exact")
+            evidence = f"an error of {error:.3g} against exact attention; the tolerance is {self.tolerance:g}"
+        elif math.isfinite(verify.largest(exact(*inputs))):
+            reason = Reason("not-finite", f"{label} gave NaN or infinity")
+            evidence = "NaN or infinity, where exact attention is finite"
+        else:
+            evidence = "NaN or infinity from this kernel and from exact attention alike"
+            self.life.note(label, Verdict("attention-not-the-cause", evidence))
+            layer.routes.clear()
+            self.drop(layer, Reason("input-not-finite", "not finite with any kernel"))
+            return
+        route.misses += 1
+        self.life.fall_back(label, Verdict("attention-wrong-result", evidence))
+        self.drop(layer, reason)

@@ -1,0 +1,130 @@
+"""Repairs that keep a call on a fast kernel. Each wraps a run; none changes the caller's tensors."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from . import call as calls
+from .call import Call, Device
+from .kernels import Kernel, Run
+
+WORDS = {
+    "split": "split a call that is too large",
+    "strides": "copied strided inputs",
+    "smooth-k": "smoothed K in a copy",
+    "v-range": "scaled V into range",
+    "dtype": "cast to one half-precision dtype",
+    "grouped-queries": "repeated grouped keys",
+    "head-size": "padded the head size",
+    "scale": "folded the scale into Q",
+}
+
+# Each block of 64 keys is summed in float16, which overflows from 1024 and underflows near 1e-7.
+_V_HIGHEST = 512.0
+_V_LOWEST = 2.0**-8
+
+
+def working_dtype(kernel: Kernel, call: Call, failing: frozenset[torch.dtype] = frozenset()) -> torch.dtype:
+    """The inputs' own dtype if the kernel takes it; else bfloat16 by preference, which has float32's range."""
+    usable = [dtype for dtype in kernel.dtypes if dtype not in failing] or list(kernel.dtypes)
+    return call.dtypes[0] if len(set(call.dtypes)) == 1 and call.dtypes[0] in usable else usable[0]
+
+
+def v_out_of_range(v: Tensor) -> bool:
+    """Waits for the device, so it is asked only of a call that is being verified."""
+    largest = _largest(v)
+    return bool(((largest > _V_HIGHEST) | ((largest > 0) & (largest < _V_LOWEST))).any())
+
+
+def repaired(
+    kernel: Kernel, call: Call, device: Device, dtype: torch.dtype, rescale_v: bool = False
+) -> tuple[Run, tuple[str, ...]]:
+    """The kernel with the repairs that this call needs, and their codes."""
+    size = next(size for size in kernel.head_sizes if size >= call.head_size)
+    scale = call.head_size**-0.5 if call.scale is None else call.scale
+    factor = scale * size**0.5
+    heads_at_once = (calls.OFFSET_LIMIT - 1) // (max(call.queries, call.keys) * size)
+    split = call.batch * call.heads > heads_at_once
+    groups = call.heads // call.key_heads
+    # Innermost first. K is smoothed and V scaled before the cast, while they have their range and precision.
+    steps: list[tuple[str, bool, Callable[[Run], Run]]] = [
+        ("head-size", size != call.head_size, lambda run: _pad(run, call.head_size, size)),
+        (
+            "grouped-queries",
+            groups > 1 and not (kernel.takes_groups or split),
+            lambda run: _repeat(run, groups),
+        ),
+        ("dtype", set(call.dtypes) != {dtype}, lambda run: _cast(run, dtype)),
+        ("scale", not kernel.takes_scale and abs(factor - 1) > 1e-6, lambda run: _fold_scale(run, factor)),
+        ("v-range", rescale_v, _rescale_v),
+        ("smooth-k", not kernel.smooths_k, _smooth_k),
+        ("strides", any(call.awkward), lambda run: _copy(run, call.awkward)),
+        ("split", split, lambda run: _split(run, min(heads_at_once, call.heads), groups)),
+    ]
+    run = kernel.bind(scale, call.causal, device)
+    for _, needed, wrap in steps:
+        run = wrap(run) if needed else run
+    return run, tuple(code for code, needed, _ in steps if needed)
+
+
+def _pad(run: Run, size: int, padded: int) -> Run:
+    zeros = (0, padded - size)
+    return lambda q, k, v, mask: run(pad(q, zeros), pad(k, zeros), pad(v, zeros), mask)[..., :size]
+
+
+def _repeat(run: Run, groups: int) -> Run:
+    return lambda q, k, v, mask: run(q, k.repeat_interleave(groups, 1), v.repeat_interleave(groups, 1), mask)
+
+
+def _cast(run: Run, dtype: torch.dtype) -> Run:
+    return lambda q, k, v, mask: run(q.to(dtype), k.to(dtype), v.to(dtype), mask).to(q.dtype)
+
+
+def _fold_scale(run: Run, factor: float) -> Run:
+    return lambda q, k, v, mask: run(q * factor, k, v, mask)
+
+
+def _smooth_k(run: Run) -> Run:
+    return lambda q, k, v, mask: run(q, k - k.mean(2, True), v, mask)
+
+
+def _copy(run: Run, which: tuple[bool, ...]) -> Run:
+    def copied(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+        q, k, v = (
+            tensor.clone(memory_format=torch.contiguous_format) if awkward else tensor
+            for tensor, awkward in zip((q, k, v), which, strict=True)
+        )
+        return run(q, k, v, mask)
+
+    return copied
+
+
+def _largest(v: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(v, torch.inf, dim=(2, 3), keepdim=True).float()
+
+
+def _rescale_v(run: Run) -> Run:
+    def rescaled(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+        # A power of two for each head, which loses nothing, and is found without waiting for the device.
+        factor = (_V_HIGHEST / _largest(v).clamp(min=1e-30)).log2().floor().exp2()
+        out = run(q, k, torch.mul(v, factor, out=torch.empty_like(v)), mask)
+        return out.div_(factor.repeat_interleave(q.shape[1] // v.shape[1], 1))
+
+    return rescaled
+
+
+def _split(run: Run, heads_at_once: int, groups: int) -> Run:
+    def in_parts(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+        out = q.new_empty(q.shape)
+        mask = None if mask is None else mask.expand(*q.shape[:2], *mask.shape[-2:])
+        for item in range(q.shape[0]):
+            for first in range(0, q.shape[1], heads_at_once):
+                part = (slice(item, item + 1), slice(first, first + heads_at_once))
+                key_heads = torch.arange(q.shape[1], device=q.device)[part[1]] // groups
+                keys, values = (tensor[part[0]].index_select(1, key_heads) for tensor in (k, v))
+                out[part] = run(q[part].contiguous(), keys, values, None if mask is None else mask[part])
+        return out
+
+    return in_parts

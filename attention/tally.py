@@ -1,0 +1,78 @@
+"""Count how calls were served, and put it into words."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from . import repairs
+from .call import Reason
+
+
+class Served(NamedTuple):
+    """A call that a fast kernel served. Any other call is counted under its `Reason`."""
+
+    kernel: str
+    label: str
+    repairs: tuple[str, ...]
+    interpreted: bool
+    suspicion: Reason | None
+    speed: tuple[float, float] | None
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.calls: Counter[Served | Reason] = Counter()
+        self.error: float | None = None  # the largest that verification accepted
+        self.redone = 0  # model steps
+        self.restarted = False
+
+    def accept(self, error: float) -> None:
+        self.error = max(error, self.error or 0.0)
+
+    @property
+    def served(self) -> dict[Served, int]:
+        return {how: count for how, count in self.calls.items() if isinstance(how, Served)}
+
+    @property
+    def declined(self) -> list[tuple[Reason, int]]:
+        return [(why, count) for why, count in self.calls.most_common() if isinstance(why, Reason)]
+
+    def figures(self) -> dict[str, Any]:
+        kernels: Counter[tuple[str, str]] = Counter()
+        repaired: Counter[str] = Counter()
+        for how, count in self.served.items():
+            kernels[how.kernel, how.label] += count
+            repaired.update(dict.fromkeys(how.repairs, count))
+        timed = [(how.speed, count) for how, count in self.served.items() if how.speed]
+        return {
+            "calls": self.calls.total(),
+            "kernels": [{"name": name, "label": label, "calls": n} for (name, label), n in kernels.items()],
+            "exact": [{"code": why.code, "text": why.text, "calls": n} for why, n in self.declined],
+            "repairs": [
+                {"code": code, "text": repairs.WORDS[code], "calls": n} for code, n in repaired.items()
+            ],
+            "interpreted": any(how.interpreted for how in self.served),
+            "error": self.error,
+            "redone_steps": self.redone,
+            "restarted": self.restarted,
+            "kernel_seconds": sum(speed[0] * n for speed, n in timed) if timed else None,
+            "exact_seconds": sum(speed[1] * n for speed, n in timed) if timed else None,
+        }
+
+    def summary(self) -> str:
+        figures = self.figures()
+        parts = [
+            f"{row['label']} on {row['calls']} of {figures['calls']} calls" for row in figures["kernels"]
+        ]
+        parts += [f"{row['calls']} exact: {row['text']}" for row in figures["exact"]]
+        lines = ["; ".join(parts) or "No attention calls yet"]
+        if figures["interpreted"]:
+            lines.append("Run by Triton's interpreter, which is for testing and is slow.")
+        if figures["repairs"]:
+            lines.append(f"Repairs: {', '.join(row['text'] for row in figures['repairs'])}.")
+        for why in sorted({how.suspicion for how in self.served if how.suspicion}):
+            lines.append(f"Verified on every step: {why.text}.")
+        if self.restarted:
+            lines.append("Sampling was started again, because earlier steps may have been wrong.")
+        elif self.redone:
+            lines.append(f"Model steps redone: {self.redone}.")
+        return "\n".join(lines)

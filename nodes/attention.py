@@ -1,0 +1,65 @@
+"""The AccelGuardAttention node."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..attention.guard import TOLERANCE, VERIFY_EVERY, AttentionGuard
+from ..attention.kernels import CHOICES
+from . import attention_override, attention_sampling, board, inputs
+
+
+class AccelGuardAttention(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AccelGuardAttention",
+            display_name="AccelGuard Attention",
+            category="AccelGuard",
+            description="SageAttention and other fast kernels, checked against exact attention.",
+            inputs=[
+                io.Model.Input("model", tooltip="The model to speed up. Other branches are not changed."),
+                inputs.choice(
+                    "kernel",
+                    CHOICES,
+                    "auto: the fastest that is right, measured on this GPU. sage: the best Sage kernel "
+                    "that is right. Or one kernel by name; pytorch is exact attention.",
+                ),
+                inputs.on_failure("exact attention"),
+                io.Int.Input(
+                    "first_step",
+                    **{"default": 1, "min": 1, "max": 10000, "optional": True},
+                    tooltip="The first step of each sampler that may use the fast kernel.",
+                ),
+                io.Int.Input(
+                    "last_step",
+                    **{"default": -1, "min": -10000, "max": 10000, "optional": True},
+                    tooltip="The last step that may use the fast kernel. -1 is the final step, -2 the one before.",
+                ),
+                io.Float.Input(
+                    "tolerance",
+                    **{"default": TOLERANCE, "min": 0.001, "max": 1.0, "step": 0.001, "optional": True},
+                    tooltip="The largest error allowed in one layer, against exact attention. Lower is stricter.",
+                ),
+                io.Int.Input(
+                    "verify_every",
+                    **{"default": VERIFY_EVERY, "min": 1, "max": 10000, "optional": True},
+                    tooltip="Compare with exact attention every this many steps, and on the first and the last. "
+                    "Every step is watched for NaN.",
+                ),
+            ],
+            outputs=[io.Model.Output(tooltip="The model with guarded attention.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, model: Any, **options: Any) -> io.NodeOutput:
+        guard = AttentionGuard(
+            **options,
+            family=attention_sampling.family_of(model),
+            host=board.host_for(cls.hidden.unique_id),
+            exact=attention_override.exact,
+        )
+        patched = model.clone()
+        attention_sampling.attach(patched, guard)
+        return io.NodeOutput(patched)

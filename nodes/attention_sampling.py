@@ -1,0 +1,71 @@
+"""Put a sampling run under the attention guard: its trials, its steps, and starting again."""
+
+from collections.abc import Callable
+from typing import Any
+
+from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
+
+from ..attention.guard import AttentionGuard
+from .attention_override import Override
+
+_KEY = "accelguard.attention"
+
+
+def attach(model: Any, guard: AttentionGuard) -> None:
+    """`model` is a clone of the caller's own."""
+
+    def before_loading(executor: Any, *args: Any, **kwargs: Any) -> Any:
+        guard.prepare(executor.class_obj.model_patcher.load_device)
+        return executor(*args, **kwargs)
+
+    def each_step(executor: Any, *args: Any, **kwargs: Any) -> Any:
+        return guard.step(executor, *args, **kwargs)
+
+    def sample(
+        executor: Any,
+        guider: Any,
+        sigmas: Any,
+        extra_args: dict[str, Any],
+        callback: Callable[..., Any] | None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        options, total = extra_args["model_options"]["transformer_options"], len(sigmas) - 1
+        # Added now, so that they come last: a step cache then never sees a result that is to be redone.
+        # The outer one covers ControlNets, and models that offer no inner one.
+        for place in (WrappersMP.CALC_COND_BATCH, WrappersMP.DIFFUSION_MODEL):
+            add_wrapper_with_key(place, _KEY, each_step, options)
+        runs = 0
+
+        def step_done(index: int, *rest: Any) -> Any:
+            guard.at_step(min(index + 2, total), total)
+            return callback(index, *rest) if callback else None
+
+        def from_the_start() -> Any:
+            nonlocal runs
+            runs += 1
+            if runs > 1 and "easycache" in options:
+                options["easycache"].reset()
+            guard.at_step(1, total)
+            return executor(guider, sigmas, dict(extra_args), step_done, *args, **kwargs)
+
+        return guard.job(from_the_start)
+
+    options = model.model_options.setdefault("transformer_options", {})
+    options["optimized_attention_override"] = Override(guard, options.get("optimized_attention_override"))
+    for place, wrapper in ((WrappersMP.OUTER_SAMPLE, before_loading), (WrappersMP.SAMPLER_SAMPLE, sample)):
+        model.remove_wrappers_with_key(place, _KEY)
+        model.add_wrapper_with_key(place, _KEY, wrapper)
+
+
+def family_of(model: Any) -> str | None:
+    """The model's key in the table of reported trouble."""
+    config = model.model.model_config
+    name, settings = type(config).__name__, config.unet_config
+    if name.startswith("CogVideoX"):
+        return "cogvideox-1.5" if settings.get("patch_size_t") else None
+    if name.startswith("WAN"):
+        weights = model.model.diffusion_model.parameters()
+        return "wan-fp8" if any("float8" in str(weight.dtype) for weight in weights) else "wan"
+    prefixes = {"QwenImage": "qwen-image", "SDXL": "sdxl", "ZImage": "z-image", "MiniMaxH3": "minimax-h3"}
+    return next((family for prefix, family in prefixes.items() if name.startswith(prefix)), None)
