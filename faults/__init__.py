@@ -2,17 +2,20 @@
 
 from .catalogue import CATALOGUE, finding
 from .errors import describe, is_cancel, is_out_of_memory
+from .exits import Exit, decode_exit
 from .machine import Machine
 from .recognise import Match, recognise
 from .records import Fault, Finding, Severity
 
 __all__ = [
     "CATALOGUE",
+    "Exit",
     "Fault",
     "Finding",
     "Machine",
     "Match",
     "Severity",
+    "decode_exit",
     "describe",
     "finding",
     "is_cancel",

@@ -1,10 +1,25 @@
 """Every fault by id, and findings made from them."""
 
-from .entries import guards
+import importlib
+import os
+
+from . import entries
 from .machine import Machine
 from .records import Fault, Finding, Severity
 
-CATALOGUE: dict[str, Fault] = {fault.id: fault for fault in guards.FAULTS}
+
+def _collect() -> dict[str, Fault]:
+    faults: dict[str, Fault] = {}
+    for name in sorted(os.listdir(entries.__path__[0])):
+        stem, suffix = os.path.splitext(name)
+        if suffix == ".py" and stem.isidentifier() and not stem.startswith("_"):
+            for fault in importlib.import_module(f"{entries.__name__}.{stem}").FAULTS:
+                if faults.setdefault(fault.id, fault) is not fault:
+                    raise ValueError(f"The fault {fault.id} is in the catalogue twice; see {name}.")
+    return faults
+
+
+CATALOGUE = _collect()
 
 
 def finding(

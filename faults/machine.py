@@ -1,5 +1,7 @@
 """What is known of the machine that a fix is written for. An unknown fact is empty."""
 
+import contextlib
+import os
 import sys
 from dataclasses import dataclass
 
@@ -19,8 +21,70 @@ class Machine:
     gpu_name: str = ""
     gpu_arch: str = ""  # sm120 or gfx1100
     driver: str = ""  # 576.02
+    driver_cuda: str = ""  # the newest CUDA that the driver serves: 12.8
 
     @classmethod
     def here(cls) -> "Machine":
         """This process, as far as it is known without importing or starting anything."""
-        return cls(python=sys.executable)
+        facts: dict = {}
+        for collect in (_platform, _libraries, _gpu):
+            # A half-imported torch or a lost GPU must not hide the fault that is being reported.
+            with contextlib.suppress(Exception):
+                facts.update(collect())
+        return cls(**facts)
+
+
+def _platform() -> dict:
+    system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+    # cmd sets PROMPT, also for what a .bat file starts; PowerShell does not.
+    windows_shell = "cmd" if "PROMPT" in os.environ else "powershell"
+    return {
+        "system": system,
+        "python": sys.executable or "",
+        "python_kind": _python_kind(),
+        "python_version": "{}.{}.{}".format(*sys.version_info),
+        "shell": windows_shell if system == "windows" else "posix",
+        "wsl": sys.platform == "linux" and "microsoft" in os.uname().release.lower(),
+    }
+
+
+def _python_kind() -> str:
+    if os.path.exists(os.path.join(sys.prefix, "python{}{}._pth".format(*sys.version_info))):
+        return "portable"
+    if any(mark in " ".join(sys.argv).lower() for mark in ("comfyui-electron", "desktop_app")):
+        return "desktop"
+    if sys.prefix != sys.base_prefix:
+        return "venv"
+    return "conda" if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else "system"
+
+
+def _libraries() -> dict:
+    installed: dict[str, str] = {}
+    for folder in sys.path:
+        if str(folder).endswith("-packages"):
+            # importlib.metadata takes longer to import than all of this takes to run.
+            with contextlib.suppress(OSError):
+                for name in os.listdir(folder):
+                    if name.endswith(".dist-info"):
+                        project, _, version = name.removesuffix(".dist-info").partition("-")
+                        installed.setdefault(project.lower(), version)
+    tritons = ("triton_windows", "triton", "pytorch_triton", "triton_rocm", "pytorch_triton_rocm")
+    return {
+        "torch": str(getattr(sys.modules.get("torch"), "__version__", installed.get("torch", ""))),
+        "triton": next((installed[name] for name in tritons if name in installed), ""),
+        "sage": installed.get("sageattention", ""),
+    }
+
+
+def _gpu() -> dict:
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return {}
+    if torch.cuda.is_initialized():
+        card = torch.cuda.get_device_properties(torch.cuda.current_device())
+        if torch.version.hip:
+            return {"gpu_vendor": "amd", "gpu_name": card.name, "gpu_arch": card.gcnArchName.split(":")[0]}
+        return {"gpu_vendor": "nvidia", "gpu_name": card.name, "gpu_arch": f"sm{card.major}{card.minor}"}
+    if torch.xpu.is_initialized():
+        return {"gpu_vendor": "intel", "gpu_name": torch.xpu.get_device_name()}
+    return {}

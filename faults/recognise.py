@@ -1,9 +1,29 @@
-"""Find the catalogue's faults in a log or an error message."""
+"""Find the catalogue's faults in a log or an error message, and put the root cause first."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .catalogue import CATALOGUE
+from .context import Place, fold
+from .exits import decode_exit
+from .records import CERTAIN, LIKELY, SEVERITIES, VAGUE, Fault, Severity, Sign
+
+# How many of a sign's last and first places are looked at, so that no text can make the search slow.
+_LAST, _FIRST = 60, 20
+_EVIDENCE = 420
+_EXIT_WORDS = ("code", "status", "exit", "signal", "0xc0000", "322122", "-107374")
+_EXIT = (
+    r"(?:\b(?:exit|return|error|exception)[ _]?(?:code|status)|\bexit(?:ed|ing)? with(?: code| status)?"
+    r"|\bexited|\blastexitcode)[\s:=(\"']{1,4}(?P<status>(?:0x)?[ce]0[0-9a-f]{6}|-?\d{1,10})(?![\w.]\w)\b"
+    r"|(?<![\w.-])(?P<bare>0xc0000[0-9a-f]{3}|322122\d{4}|-107374\d{4})(?![\w.]\w| bytes)\b"
+)
+_SURVIVED = r"using \w+ attention instead|fall(?:ing|s)? ?back|\bwarn(?:ing)?\b|[a-z]warning:"
+_ASIDE = (
+    r"warn|\binfo\b|not available|unavailable|could not (?:load|import)|optional|fall(?:ing|s)? ?back"
+    r"|will (?:not )?(?:be|use)|disabl|skipping|ignor|error caught was|instead|^\W*note"
+)
+_STOPPED = r"!!! exception during|exception message|error occurred when executing"
 
 
 class Match(NamedTuple):
@@ -11,7 +31,139 @@ class Match(NamedTuple):
     evidence: str
 
 
+class Sighting(NamedTuple):
+    id: str
+    evidence: str
+    severity: Severity
+    strength: int
+    at: int
+
+
 def recognise(text: str) -> list[Match]:
-    """The faults that `text` shows, the main cause first."""
-    hits = ((fault.id, re.search(sign, text)) for fault in CATALOGUE.values() for sign in fault.signs)
-    return [Match(fault_id, hit.group()) for fault_id, hit in hits if hit]
+    """The faults that `text` shows, the main cause first. Harmless notices are left out."""
+    return [Match(seen.id, seen.evidence) for seen in sightings(text) if seen.severity != "info"]
+
+
+def sightings(text: str) -> list[Sighting]:
+    """The best sighting of each fault: the gravest first, then the latest job's, then the earliest in it."""
+    folded = fold(text)
+    jobs: dict[int, int] = {}
+
+    def job(seen: Sighting) -> int:
+        if seen.at not in jobs:
+            jobs[seen.at] = folded.rfind("got prompt", max(0, seen.at - 200_000), seen.at)
+        return jobs[seen.at]
+
+    by_fault: dict[str, list[Sighting]] = {}
+    for seen in (*_by_signs(text, folded), *_by_exit_status(text, folded)):
+        by_fault.setdefault(seen.id, []).append(seen)
+    best = [_merged(found) for found in by_fault.values()]
+    kept = [seen for seen in best if not _explained(seen, best)]
+    return sorted(kept, key=lambda s: (SEVERITIES.index(s.severity), -job(s), s.strength == VAGUE, s.at))
+
+
+def _merged(found: list[Sighting]) -> Sighting:
+    """The clearest evidence, at the gravest severity and the latest place."""
+    real = [seen for seen in found if seen.severity != "info"] or found
+    gravest = min(real, key=lambda seen: (SEVERITIES.index(seen.severity), -seen.at))
+    clearest = max(real, key=lambda seen: (seen.strength, seen.severity == gravest.severity))
+    return clearest._replace(severity=gravest.severity, at=gravest.at)
+
+
+def _explained(seen: Sighting, others: list[Sighting]) -> bool:
+    causes = CATALOGUE[seen.id].follows
+    return any(
+        other.id in causes
+        and other.strength > seen.strength
+        and SEVERITIES.index(other.severity) <= SEVERITIES.index(seen.severity)
+        for other in others
+    )
+
+
+def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
+    known: dict[str, list[int]] = {}
+    for fault in CATALOGUE.values():
+        for sign in fault.signs:
+            if sign.words not in known:
+                known[sign.words] = list(_places(folded, sign.words.lower()))
+            for at in known[sign.words]:
+                place = Place(folded, at)
+                if _holds(sign, place):
+                    severity = _severity(fault, sign, place)
+                    yield Sighting(fault.id, _evidence(text, place), severity, sign.strength, at)
+                    if severity == (sign.severity or fault.severity):
+                        break
+
+
+def _places(folded: str, words: str) -> Iterator[int]:
+    """Where the words stand, the last first: a log ends with its news."""
+    first = []
+    at = folded.find(words)
+    while at >= 0 and len(first) < _FIRST:
+        first.append(at)
+        at = folded.find(words, at + len(words))
+    if at >= 0:
+        floor, at = at, len(folded)
+        for _ in range(_LAST):
+            if (at := folded.rfind(words, floor, at)) < 0:
+                break
+            yield at
+    yield from reversed(first)
+
+
+def _holds(sign: Sign, place: Place) -> bool:
+    return bool(
+        (not sign.line or re.search(sign.line, place.line))
+        and not (sign.unless and re.search(sign.unless, place.line))
+        and (not sign.frames or re.search(sign.frames, place.frames))
+        and (not sign.near or re.search(sign.near, place.near))
+        and not place.is_quoted_code
+    )
+
+
+def _severity(fault: Fault, sign: Sign, place: Place) -> Severity:
+    if sign.severity or re.search(_STOPPED, place.line):
+        return sign.severity or fault.severity
+    if "error running sage" in place.line:
+        return "warning"
+    if fault.optional and (re.search(_ASIDE, place.line) or "_is_triton_available" in place.frames):
+        return fault.optional
+    if fault.severity == "error" and re.search(_SURVIVED, place.line):
+        return "warning"
+    return fault.severity
+
+
+def _by_exit_status(text: str, folded: str) -> Iterator[Sighting]:
+    lines = {
+        place.start: place
+        for words in _EXIT_WORDS
+        for at in _places(folded, words)
+        if (place := Place(folded, at))
+    }
+    for place in lines.values():
+        for found in re.finditer(_EXIT, place.line):
+            status = found["status"] or found["bare"]
+            # A small "error code" is a library's own number, and not how a process ended.
+            if len(status) < 8 and found[0].startswith(("error", "exception")):
+                continue
+            if ended := decode_exit(status):
+                # A decoded stack overflow outranks whatever the prose around it calls the crash.
+                strength = {"native-crash": VAGUE, "ram-exhausted": LIKELY}.get(ended.fault, CERTAIN)
+                spot = Place(folded, place.start + found.start())
+                yield Sighting(
+                    ended.fault, f"{_evidence(text, spot)}\n{ended.words}", "error", strength, spot.at
+                )
+                break
+
+
+def _evidence(text: str, place: Place) -> str:
+    start, end = place.start, place.end
+    if end - start > _EVIDENCE:
+        start = max(start, min(place.at - _EVIDENCE // 2, end - _EVIDENCE))
+        end = start + _EVIDENCE
+        # Half a path or half a token would get past redaction.
+        words = text[start:end].split(" ")
+        whole = words[start > place.start : len(words) - (end < place.end)]
+        shown = " ".join(whole) or text[place.at : place.at + 40]
+        return f"{'... ' * (start > place.start)}{shown.strip()}{' ...' * (end < place.end)}"
+    return text[start:end].strip()

@@ -2,11 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .machine import Machine
 
 Severity = Literal["error", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+# How much a sign says: a bare symptom, a symptom in a telling place, or the cause in so many words.
+VAGUE, LIKELY, CERTAIN = range(3)
+
+
+class Sign(NamedTuple):
+    """One wording of a fault.
+
+    `words` is plain text. The conditions are regular expressions, tried only around a place that has
+    the words, which keeps the search linear. All see the log in lower case, with `/` for each backslash.
+    """
+
+    words: str
+    line: str = ""  # must be on the same line
+    frames: str = ""  # must be in the innermost frames of the traceback above
+    near: str = ""  # must be within a screen or two, in the same job
+    unless: str = ""  # must not be on the same line
+    strength: int = CERTAIN
+    severity: Severity | None = None  # where it is not the fault's own, or must not be softened
 
 
 @dataclass(frozen=True)
@@ -16,7 +36,9 @@ class Fault:
     title: str
     impact: str
     fix: str | Callable[[Machine], str]
-    signs: tuple[str, ...] = ()
+    signs: tuple[Sign, ...] = ()
+    follows: tuple[str, ...] = ()  # a stronger sign of one of these explains this fault away
+    optional: Severity | None = None  # the severity where a program says that it can do without the library
 
 
 @dataclass(frozen=True)

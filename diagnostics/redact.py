@@ -1,0 +1,95 @@
+"""Take user names, home folders and tokens out of a report before it is shared."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_SLASH = r"(?:\\{1,4}|/)"
+_PART = r"[^\\/\s\"<>|:*?,;]"
+# A Windows name may hold spaces and an apostrophe, but only a following separator says where it ends.
+_NAME = rf"(?P<name>{_PART}{{1,64}}(?: {_PART}{{1,64}}){{0,3}}(?=[\\/\"])|[^\\/\s\"'<>|:*?,;)\]`]{{1,64}})"
+_WINDOWS_HOME = re.compile(
+    rf"(?:\b[a-z]:|/mnt/[a-z]|(?<![\w.])/[a-z]){_SLASH}(?:Users|Documents and Settings){_SLASH}{_NAME}", re.I
+)
+_POSIX_HOME = re.compile(
+    r"(?:/var|/export)?/(?:home|Users)/(?P<name>[^\\/\s\"'<>|:,;)\]`]{1,64})|(?<![\w.])/root(?![\w.-])"
+)
+_NAMED = re.compile(
+    r"(torchinductor_|pytest-of-|/run/media/|(?<![\w.])/media/|\\home\\{1,2})(?P<name>[^\\/\s\"'<>]{1,64})"
+)
+_SECRETS = (
+    re.compile(r"()\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abps]-|r8_|rpa_|AIza)[\w-]{16,}"),
+    re.compile(r"()\b(?:comfyui-[0-9a-f]{32,}|AKIA[0-9A-Z]{16})"),
+    re.compile(r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+"),
+    re.compile(r"(://)[^/\s@]{1,300}(?=@)"),
+    re.compile(r"(\bBearer |\bAuthorization[\"']?: [\"']?(?:Basic|Token) )[\w.~+/=-]{8,}", re.I),
+    re.compile(
+        r"((?:token|secret|password|passwd|signature|credential|(?:api|access|secret)[_-]?key|[?&](?:key|sig)"
+        r"|_comfy_org)[\"']?(?:=|: ?| = )[\"']?|--[\w-]{0,20}(?:token|password|api-key) )[^\s\"'&,;<]{4,}",
+        re.I,
+    ),
+)
+# Replacing these wherever they stand would garble paths and hide nobody.
+_COMMON_NAMES = frozenset(
+    {"user", "users", "root", "admin", "administrator", "public", "default", "owner", "home", "app", "lib"}
+    | {"comfy", "comfyui", "python", "torch", "triton", "cuda", "nvidia", "temp", "tmp", "venv", "bin"}
+)
+
+
+def redact(text: str) -> str:
+    """`text` with home folders as %USERPROFILE% or $HOME, names as <user> and secrets as <token>."""
+    return _redact(text, _names([text]))
+
+
+def redact_json(value: Any) -> Any:
+    """The same for every string in a JSON value. A name seen in one string is removed from all."""
+    names = _names(_strings(value))
+
+    def walk(item: Any, key: str = "") -> Any:
+        if isinstance(item, str):
+            secret = item and re.search(r"(?i)(token|secret|password|api_?key)$", key)
+            return "<token>" if secret else _redact(item, names)
+        if isinstance(item, dict):
+            return {walk(name): walk(inner, str(name)) for name, inner in item.items()}
+        return [walk(inner) for inner in item] if isinstance(item, (list, tuple)) else item
+
+    return walk(value)
+
+
+def without_secrets(text: str) -> str:
+    for pattern in _SECRETS:
+        text = pattern.sub(r"\1<token>", text)
+    return text
+
+
+def _redact(text: str, names: list[str]) -> str:
+    text = without_secrets(text)
+    text = _WINDOWS_HOME.sub("%USERPROFILE%", text)
+    text = _POSIX_HOME.sub("$HOME", text)
+    home = os.path.expanduser("~").rstrip("\\/")
+    if len(home) > 4:  # this machine's own may be anywhere, such as /data/people/ann
+        variable = "%USERPROFILE%" if os.name == "nt" else "$HOME"
+        text = re.sub(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", variable, text)
+    for name in names:
+        # Only as part of a path or an address: a user called "max" must not change a sentence.
+        word = re.escape(name)
+        text = re.sub(rf"(?i)(?<=[\\/_]){word}(?=[\\/\"']|$)|(?<![\w.]){word}(?=@)", "<user>", text)
+    return _NAMED.sub(r"\1<user>", text)
+
+
+def _names(texts: Iterable[str]) -> list[str]:
+    found = {os.path.basename(os.path.expanduser("~"))}
+    for text in texts:
+        for pattern in (_WINDOWS_HOME, _POSIX_HOME, _NAMED):
+            found.update(match["name"] or "" for match in pattern.finditer(text))
+    names = (name for name in found if len(name) > 1 and name.lower() not in _COMMON_NAMES)
+    return sorted(names, key=lambda name: (-len(name), name))[:20]
+
+
+def _strings(value: Any) -> Iterable[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list, tuple)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

@@ -1,0 +1,190 @@
+"""torch against the GPU, the driver and its companions; and model files."""
+
+from ..builds import DRIVERS, install_companions, install_torch, sm
+from ..machine import Machine
+from ..records import LIKELY, VAGUE, Fault, Sign
+
+_COMPANION = r"torch(?:vision|audio)"
+_MODEL_READER = r"torch/serialization\.py|safetensors|in load_torch_file|gguf"
+
+
+def _driver(machine: Machine) -> str:
+    where = " Install it in Windows, not inside WSL." if machine.wsl else ""
+    if 0 < sm(machine) < 75:
+        return (
+            f"Install the newest driver that {DRIVERS} offers for this card.{where} CUDA 13 builds of torch do "
+            f"not serve this card with any driver. {install_torch(machine)}"
+        )
+    card = machine.gpu_name or "your card"
+    return f"Install the newest driver for {card} (580 or later) from {DRIVERS}, then restart.{where}"
+
+
+def _no_gpu(machine: Machine) -> str:
+    if machine.gpu_vendor in ("amd", "intel") and "+cu" in machine.torch:
+        return f"This torch is for NVIDIA cards. {install_torch(machine)}"
+    return (
+        "Install the newest graphics driver and restart the computer. Remove the variable CUDA_VISIBLE_DEVICES "
+        "if it is set, and start a container with `--gpus all`. With no GPU, start ComfyUI with `--cpu`."
+    )
+
+
+FAULTS = (
+    Fault(
+        "torch-arch-missing",
+        "error",
+        "This build of torch has no kernels for this GPU",
+        "The GPU is too new or too old for the build, so nothing runs on it. A new driver does not help.",
+        install_torch,
+        (
+            Sign("is not compatible with the current pytorch installation", severity="error"),
+            Sign("cuda capability supported by this version of pytorch", severity="error"),
+            Sign("pytorch no longer supports this gpu", severity="error"),
+            Sign("ccs this version of pytorch was built for", severity="error"),
+            Sign("does not include kernels for this gpu", severity="error"),
+            Sign("no published pytorch cuda builds", severity="error"),
+            Sign("which is of compute capability (cc)", severity="error"),
+            Sign("which is of cuda capability", line="found gpu", severity="error"),
+            Sign("no kernel image is available", strength=VAGUE),
+            Sign("cudaerrornokernelimagefordevice", strength=VAGUE),
+            Sign("hip error: invalid device function", strength=LIKELY),
+            Sign("hiperrornobinaryforgpu", strength=LIKELY),
+            Sign("hiperrorinvaliddevicefunction", strength=LIKELY),
+            Sign("hip error: device kernel image is invalid", strength=LIKELY),
+            Sign("cannot read", line=r"rocblas error.{0,400}tensilelibrary", strength=LIKELY),
+            Sign("cublas_status_arch_mismatch", strength=VAGUE),
+            Sign("fatal: kernel `fmha_", line="was built for", strength=VAGUE),
+        ),
+        follows=("sage-arch-unsupported", "xformers-mismatch", "flash-attn-mismatch"),
+    ),
+    Fault(
+        "torch-cpu-build",
+        "error",
+        "This torch is a CPU-only build",
+        "It cannot use the GPU. Installing a node pack often replaces the GPU build with this one.",
+        install_torch,
+        (
+            Sign("torch not compiled with", line=r"with (?:cuda|xpu|rocm) enabled", strength=LIKELY),
+            Sign("pytorch is not linked with support for cuda devices"),
+            Sign("cannot initialize cuda without aten_cuda library"),
+            Sign("module 'torch._c' has no attribute '_cuda_"),
+        ),
+    ),
+    Fault(
+        "torch-family-mismatch",
+        "error",
+        "torchvision or torchaudio does not fit this torch",
+        "They must come from the same release and the same index as torch. ComfyUI or its audio nodes fail "
+        "to start.",
+        install_companions,
+        (
+            Sign("operator torchvision::", line="does not exist"),
+            Sign("no such operator torchvision::"),
+            Sign("could not run 'torchvision::"),
+            Sign("couldn't load custom c++ ops"),
+            Sign("were compiled with different cuda", line=_COMPANION),
+            Sign("partially initialized module 'torchvision'", line="'extension'"),
+            Sign("could not load this library", line=_COMPANION),
+            Sign("undefined symbol", line=rf"{_COMPANION}\S*\.so", unless="image python extension"),
+            Sign("libtorchaudio", line=r"could not find module|error loading|cannot open|entry point"),
+            Sign("_torchaudio", line=r"could not find module|dll load failed|entry point"),
+            *(
+                Sign(words, frames=rf"/{_COMPANION}/(?:_extension|extension)")
+                for words in ("[winerror 12", "cannot open shared object file")
+            ),
+            Sign("requires torch==", line=rf"{_COMPANION} \S+ requires torch==", severity="warning"),
+            Sign("is incompatible with torch==", line=_COMPANION, severity="warning"),
+            Sign("failed to load image python extension", line="undefined symbol", severity="warning"),
+        ),
+    ),
+    Fault(
+        "torch-dll-load",
+        "error",
+        "torch's own libraries do not load",
+        "torch cannot be imported, so ComfyUI cannot start.",
+        lambda machine: (
+            "Install https://aka.ms/vs/17/release/vc_redist.x64.exe and restart. If the error stays, reinstall "
+            "torch. " * (machine.system == "windows") + install_torch(machine)
+        ),
+        (
+            Sign("error loading", line=r"winerror (?:12[67]|1114|182|193)\].*torch/+lib/", strength=LIKELY),
+            Sign("undefined symbol", line=r"/torch/lib/\S+: undefined", strength=LIKELY),
+            Sign("cannot open shared object file", frames=r"/torch/__init__\.py in \S+\Z", strength=LIKELY),
+        ),
+        follows=("torch-family-mismatch", "libcuda-missing"),
+    ),
+    Fault(
+        "driver-too-old",
+        "error",
+        "The NVIDIA driver is too old for this build of torch",
+        "torch cannot use the GPU, or cannot load newly compiled kernels.",
+        _driver,
+        (
+            Sign("nvidia driver on your system is too old", severity="error"),
+            Sign("driver version is insufficient for"),
+            Sign("cudaerrorinsufficientdriver"),
+            Sign("compiled with an unsupported toolchain"),
+            Sign("cudaerrorunsupportedptxversion"),
+            Sign("cuda_error_unsupported_ptx_version"),
+            Sign("api call is not supported in the installed cuda driver"),
+            Sign("forward compatibility was attempted on non supported hw", severity="error"),
+            Sign("unsupported display driver / cuda driver combination", severity="error"),
+            Sign("unsatisfied condition: cuda>="),
+            Sign("cudaerrornotsupported", line=r"cudagetdevicecount|older driver", severity="error"),
+            Sign("device kernel image is invalid", unless=r"\bhip", strength=LIKELY),
+            Sign("undefined symbol: cu", line=r"cuda_utils|__triton_launcher", unless=r"cumodulegetfunction"),
+        ),
+    ),
+    Fault(
+        "gpu-not-found",
+        "error",
+        "torch or Triton finds no GPU",
+        "The driver is missing or not running, or the GPU is hidden from this process.",
+        _no_gpu,
+        (
+            Sign("found no nvidia driver on your system", strength=LIKELY),
+            Sign("gpus are available", line=r"no (?:cuda|hip) gpus", strength=LIKELY),
+            Sign("no cuda-capable device is detected", strength=LIKELY),
+            Sign("cuda driver initialization failed", strength=LIKELY),
+            Sign("0 active drivers", strength=VAGUE),
+        ),
+        follows=("driver-too-old", "torch-cpu-build", "libcuda-missing", "torch-arch-missing"),
+    ),
+    Fault(
+        "model-file-corrupt",
+        "error",
+        "A model file is damaged or incomplete",
+        "It cannot be loaded. The download was cut short, or saved a web page in place of the model.",
+        "Download the file again, with the site's download button, and check that its size is the one that "
+        "the site shows. It is the file chosen in the node that failed.",
+        (
+            Sign("error while deserializing header"),
+            *(
+                Sign(words, line=rf"\b{words}\b")
+                for words in (
+                    "headertoolarge",
+                    "headertoosmall",
+                    "metadataincompletebuffer",
+                    "invalidheaderdeserialization",
+                )
+            ),
+            Sign("the safetensors file is corrupt"),
+            Sign("file not fully covered"),
+            Sign("pytorchstreamreader failed", strength=LIKELY),
+            Sign("invalid load key", strength=LIKELY),
+            Sign("the file might be corrupted", line="unexpected eof"),
+            Sign("invalid magic number; corrupt file"),
+            Sign("gguf magic invalid"),
+            Sign("invalid_protobuf", line="load model from"),
+            Sign("corrupted model: one of"),
+            Sign("ran out of input", frames=_MODEL_READER, strength=LIKELY),
+            Sign("pickle data was truncated", frames=_MODEL_READER, strength=LIKELY),
+            Sign("cannot reshape array of size", frames=r"gguf_reader\.py", strength=LIKELY),
+            Sign(
+                "error: ",
+                line=r"jsondecodeerror|buffer length|is invalid for input",
+                frames=r"in load_safetensors\Z",
+            ),
+        ),
+        follows=("compile-cache-corrupt",),
+    ),
+)
