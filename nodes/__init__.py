@@ -3,11 +3,12 @@
 from comfy_api.latest import ComfyExtension, io
 
 from .attention import AccelGuardAttention
+from .compile import AccelGuardCompile
 
 
 class AccelGuardExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [AccelGuardAttention]
+        return [AccelGuardAttention, AccelGuardCompile]
 
 
 def load_extension() -> ComfyExtension:

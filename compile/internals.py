@@ -1,0 +1,107 @@
+"""Every private name of torch that the pack uses. A caller reports an error from here and runs eager."""
+
+import contextlib
+import copy
+import importlib
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+_DYNAMO = "torch._dynamo.config"
+_SETTINGS = (
+    # Eager for the one frame that failed. Catching the error and running the block again is not
+    # safe, because an earlier graph of that block may have changed its inputs.
+    (_DYNAMO, "suppress_errors", True),
+    # Floats such as a norm's epsilon would be traced as variables, and then traced again as constants.
+    (_DYNAMO, "specialize_float", True),
+    (_DYNAMO, "skip_nnmodule_hook_guards", False),
+    # Else two sizes that are equal by chance are tied, and a new resolution recompiles.
+    ("torch.fx.experimental._config", "use_duck_shape", False),
+)
+_settings: list[tuple[Any, str, object]] = []
+
+
+def load() -> None:
+    """Import the compiler, which takes seconds and can fail."""
+    if not _settings:
+        importlib.import_module("torch._inductor.compile_fx")
+        found = [(importlib.import_module(module), name, value) for module, name, value in _SETTINGS]
+        for module, name, _ in found:
+            getattr(module, name)
+        _settings[:] = found
+
+
+class _Swallowed(logging.Filter):
+    def __init__(self, failed: Callable[[BaseException], object], limit: Callable[[str], object]) -> None:
+        self.failed, self.limit = failed, limit
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        if record.exc_info and record.exc_info[1]:
+            self.failed(record.exc_info[1])
+        elif "hit config." in str(record.msg):
+            self.limit(record.getMessage())
+        else:
+            return True
+        return False
+
+
+@contextlib.contextmanager
+def tracing(failed: Callable[[BaseException], object], limit: Callable[[str], object]) -> Iterator[None]:
+    """Dynamo's settings, which are per context and so must be set around the call.
+
+    Dynamo tells of a suppressed error, or of its recompile limit, only in its log. They go to the callbacks.
+    """
+    log, swallowed = logging.getLogger("torch._dynamo.convert_frame"), _Swallowed(failed, limit)
+    before = [(module, name, getattr(module, name)) for module, name, _ in _settings]
+    log.addFilter(swallowed)
+    try:
+        for module, name, value in _settings:
+            setattr(module, name, value)
+        yield
+    finally:
+        for module, name, value in before:
+            setattr(module, name, value)
+        log.removeFilter(swallowed)
+
+
+def options_for(mode: str) -> dict[str, Any]:
+    # fallback_random: eager's own random numbers, so that a seed gives the same picture.
+    return {**importlib.import_module("torch._inductor").list_mode_options(mode), "fallback_random": True}
+
+
+def inductor(graph: torch.fx.GraphModule, inputs: list[Any], options: dict[str, Any]) -> Callable[..., Any]:
+    return importlib.import_module("torch._inductor").compile(graph, inputs, dict(options))
+
+
+def is_dynamo_signal(error: BaseException) -> bool:
+    """Inductor raises these to ask Dynamo to trace again, or to leave a frame alone."""
+    exc = importlib.import_module("torch._dynamo.exc")
+    return isinstance(error, (exc.RestartAnalysis, exc.SkipFrame))
+
+
+def eager_copy(graph: torch.fx.GraphModule) -> tuple[Callable[..., Any], set[torch.dtype]]:
+    """The graph before Inductor rewrites it in place, and every dtype that occurs in it."""
+    values = (node.meta.get("example_value") for node in graph.graph.nodes)
+    dtypes = {value.dtype for value in values if isinstance(value, torch.Tensor)}
+    twin = copy.deepcopy(graph.graph)
+    for node in twin.nodes:
+        node.meta = {}
+    return torch.fx.GraphModule(graph, twin).forward, dtypes
+
+
+def cxx_compilers() -> tuple[str, ...] | None:
+    """The compilers that Inductor will try, if it is loaded; a program may have set them."""
+    config = sys.modules.get("torch._inductor.config")
+    names = getattr(getattr(config, "cpp", None), "cxx", None)
+    return None if names is None else tuple(filter(None, [names] if isinstance(names, str) else names))
+
+
+def forget_loaded_code() -> None:
+    """Inductor remembers in memory where it put each file, which would be the folder just given up."""
+    utils = importlib.import_module("torch._inductor.utils")
+    (getattr(utils, "clear_caches", None) or utils.clear_inductor_caches)()

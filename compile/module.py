@@ -1,0 +1,57 @@
+"""`guarded_compile`: the compile guard around any module."""
+
+import itertools
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..isolation.lifecycle import Host, Status
+from .guard import CompileGuard
+
+
+class GuardedModule(nn.Module):
+    """Called like `module`, whose attributes it passes on. `module` itself stays uncompiled."""
+
+    def __init__(self, module: nn.Module, guard: CompileGuard) -> None:
+        super().__init__()
+        self.module = module
+        self.training = module.training
+        self._guard = guard
+        self._device: torch.device | None = None
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        tensors = itertools.chain(self.module.parameters(), args, kwargs.values())
+        device = next((x.device for x in tensors if isinstance(x, torch.Tensor)), torch.device("cpu"))
+        if device != self._device:
+            self._guard.begin(device)
+            self._device = device
+        with self._guard.compiled(self.module):
+            return self.module(*args, **kwargs)
+
+    def status(self) -> Status:
+        return self._guard.status()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(super().__getattr__("module"), name)
+
+
+def guarded_compile(
+    module: nn.Module,
+    *,
+    whole_model: bool = False,
+    dynamic: bool = True,
+    mode: str = "default",
+    on_failure: str = "fallback",
+    host: Host | None = None,
+) -> GuardedModule:
+    """Compile the module's repeated blocks when it is first called, and run eager whatever fails."""
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"guarded_compile takes a torch.nn.Module, not {type(module).__name__}.")
+    guard = CompileGuard(
+        whole_model=whole_model, dynamic=dynamic, mode=mode, on_failure=on_failure, host=host
+    )
+    return GuardedModule(module, guard)

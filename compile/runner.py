@@ -1,0 +1,128 @@
+"""Run one kind of block through its program for one job, and act on whatever fails."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..isolation import verdicts
+from ..isolation.lifecycle import Lifecycle
+from ..isolation.verdicts import Verdict
+from . import internals, watch
+from .blocks import Kind
+from .program import Program, program_for
+from .toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class Settings:
+    dynamic: bool
+    mode: str
+    options: dict[str, Any]
+    context: str  # the patches that run inside blocks: a failure with them says nothing of a run without
+
+
+class Runner:
+    def __init__(self, kind: Kind, settings: Settings, toolchain: Toolchain, life: Lifecycle) -> None:
+        self.kind, self.settings, self.toolchain, self.life = kind, settings, toolchain, life
+        self._name = (
+            f"compile/{kind.name}/{kind.signature}/{settings.dynamic}/{settings.mode}/{settings.context}"
+        )
+        self.watch = watch.Watch(life, toolchain.subject(self._name, kind.name))
+        self.seconds = 0.0  # in calls that traced, built or loaded a graph
+        self.stopped: Verdict | None = None  # why the kind runs eager
+        self._program: Program | None = None
+        known = life.recall(self.watch.subject)
+        if known and known.fault:
+            self._give_up(known)
+
+    def __call__(self, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if self.stopped or torch.compiler.is_compiling():
+            return forward(*args, **kwargs)
+        self.life.host.check_cancel()
+        seen, started = self.watch, time.perf_counter()
+        built, runs = seen.built, seen.runs
+        program = self._program or self._new_program()
+        args, kwargs, stream = _dense_stream(args, kwargs)
+        token = watch.active.set(seen)
+        try:
+            result = program.run(forward, args, kwargs)
+        except BaseException:
+            # Eager raised as well, so what Dynamo saw was the model's own error, or a cancel.
+            if seen.failure:
+                self._start_again(program)
+            raise
+        finally:
+            watch.active.reset(token)
+        if stream:
+            stream[0].copy_(stream[1])
+        if seen.built != built:
+            self.seconds += time.perf_counter() - started
+        if seen.failure:
+            self._failed(program, seen.failure)
+        elif seen.runs == runs == 0 and seen.built == 0:
+            self._start_again(program)
+            self._give_up(Verdict("dynamo-unsupported", "Dynamo found nothing in it that it can compile"))
+        return result
+
+    def _new_program(self) -> Program:
+        key = (type(self.kind.blocks[0]), self._name, self.toolchain.device)
+        self._program, new = program_for(key, self.settings.dynamic, self.settings.options)
+        if new:
+            self.life.publish("busy", f"Compiling {self.kind.name}, one graph for {len(self.kind.blocks)}...")
+        return self._program
+
+    def _start_again(self, program: Program) -> None:
+        program.discard()
+        self._program, self.watch.failure = None, None
+        interruption, self.watch.interruption = self.watch.interruption, None
+        if interruption:
+            raise interruption
+
+    def _failed(self, program: Program, failure: Verdict) -> None:
+        if failure.fault == "recompile-limit":
+            # Its graphs stay good for the sizes that they have, and the next start has none of them.
+            self._give_up(failure)
+            return
+        self._start_again(program)
+        if self.watch.short_of_memory:
+            self.stopped = failure
+            self.life.note(self.kind.name, failure)
+        elif self.toolchain.repair(failure):
+            os.environ.update(self.toolchain.env)  # within `Toolchain.applied`, which undoes it
+            internals.forget_loaded_code()
+            self.toolchain.tell()
+            self.watch.subject = self.toolchain.subject(self._name, self.kind.name)
+        else:
+            verdicts.remember(self.watch.subject, failure)
+            self._give_up(failure)
+
+    def _give_up(self, failure: Verdict) -> None:
+        self.stopped = failure
+        self.life.fall_back(self.kind.name, failure)
+
+
+def _dense_stream(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], tuple[Tensor, Tensor] | None]:
+    """Make the first input contiguous. A model's first block often gets a transposed one: a second graph.
+
+    Also returns the original and its copy, which is written back in case the block changed it in place.
+    """
+    first = args[0] if args else next(iter(kwargs.values()), None)
+    if type(first) is not Tensor or first.ndim != 3 or first.is_contiguous():
+        return args, kwargs, None
+    writable = not first.requires_grad and (torch.is_inference_mode_enabled() or not first.is_inference())
+    others = [value for value in (*args, *kwargs.values())][1:]
+    memory = first.untyped_storage().data_ptr()
+    shared = any(type(other) is Tensor and other.untyped_storage().data_ptr() == memory for other in others)
+    if shared or not writable or not first.transpose(1, 2).is_contiguous():
+        return args, kwargs, None
+    dense = first.contiguous()
+    if args:
+        return (dense, *args[1:]), kwargs, (first, dense)
+    return args, {**kwargs, next(iter(kwargs)): dense}, (first, dense)

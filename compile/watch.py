@@ -1,0 +1,55 @@
+"""What happens to one kind of block in one job.
+
+Graphs outlive jobs and are shared between models, so they find the job's `Watch` through the context.
+"""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from ..faults import errors
+from ..isolation.lifecycle import Lifecycle
+from ..isolation.verdicts import Subject, Verdict
+
+
+@dataclass
+class Watch:
+    life: Lifecycle
+    subject: Subject
+    failure: Verdict | None = None
+    interruption: BaseException | None = None  # a cancel or a stop that Dynamo would have swallowed
+    short_of_memory: bool = False
+    built: int = 0  # graphs
+    error: float | None = None  # the largest that verification accepted
+    runs: int = 0
+    compiled_seconds: float = 0.0
+    eager_seconds: float = 0.0
+
+    def ran(self, speed: tuple[float, float]) -> None:
+        self.runs += 1
+        self.compiled_seconds += speed[0]
+        self.eager_seconds += speed[1]
+
+    def accept(self, error: float) -> None:
+        self.error = max(error, self.error or 0.0)
+
+    def diagnose(self, error: BaseException, fault: str = "compile-failed") -> Verdict | None:
+        """The cause, or None for out-of-memory, which is no fault of the compiler's."""
+        verdict = self.life.diagnose(error, self.subject, fault)
+        return None if errors.is_out_of_memory(error) else verdict
+
+    def fail(self, verdict: Verdict) -> None:
+        self.failure = self.failure or verdict
+
+    def caught(self, error: BaseException, fault: str) -> None:
+        """For an error met inside Dynamo, where nothing can be raised."""
+        try:
+            verdict = self.diagnose(error, fault)
+        except BaseException as interruption:
+            self.interruption = interruption
+            verdict = Verdict(fault, "interrupted")
+        self.short_of_memory = verdict is None
+        self.fail(verdict or Verdict("vram-exhausted", errors.headline(error)))
+
+
+active: ContextVar[Watch | None] = ContextVar("watch", default=None)
+current = active.get

@@ -1,0 +1,67 @@
+"""The AccelGuardCompile node."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..compile.guard import MODES, CompileGuard
+from . import board, compile_sampling, inputs
+
+# Counts the models that kept dynamic VRAM only because the toolchain was broken.
+_held_back = 0
+
+
+class AccelGuardCompile(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AccelGuardCompile",
+            display_name="AccelGuard Compile",
+            category="AccelGuard",
+            description="torch.compile that is checked against uncompiled code, and falls back to it.",
+            inputs=[
+                io.Model.Input("model", tooltip="The model to compile. Other branches are not changed."),
+                inputs.choice(
+                    "scope",
+                    ("blocks", "whole model"),
+                    "blocks: one graph for each kind of repeated block, which is far quicker to compile.",
+                ),
+                inputs.choice(
+                    "sizes",
+                    ("any", "fixed"),
+                    "any: a new resolution or length needs no compiling. fixed: compile again for each size.",
+                ),
+                inputs.choice(
+                    "mode", MODES, "torch.compile's mode. The autotune modes compile for much longer."
+                ),
+                inputs.on_failure("uncompiled code"),
+            ],
+            outputs=[io.Model.Output(tooltip="The model with guarded compiling.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, **unused: object) -> int:
+        """Such a model is not cached, so that the first job after a mend is compiled."""
+        return _held_back
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        scope: str = "blocks",
+        sizes: str = "any",
+        mode: str = "default",
+        on_failure: str = "fallback",
+    ) -> io.NodeOutput:
+        global _held_back
+        guard = CompileGuard(
+            whole_model=scope == "whole model",
+            dynamic=sizes == "any",
+            mode=mode,
+            on_failure=on_failure,
+            host=board.host_for(cls.hidden.unique_id),
+        )
+        patched, final = compile_sampling.guarded_clone(model, guard)
+        _held_back += not final
+        return io.NodeOutput(patched)
