@@ -2,7 +2,7 @@
 
 from ..faults import errors, recognise
 from ..faults.exits import decode_exit
-from .child import Outcome
+from .child import RUNNING, Outcome
 from .verdicts import Verdict
 
 # After these, no work on the GPU can succeed until the process is restarted.
@@ -16,6 +16,14 @@ def of_error(error: BaseException, default: str) -> Verdict:
 
 def of_outcome(outcome: Outcome, default: str) -> Verdict:
     """`default` is the fault id for an error that the catalogue does not recognise."""
+    verdict = _cause(outcome, default)
+    if RUNNING not in outcome.output:
+        return verdict
+    part = outcome.output.rpartition(RUNNING)[2].partition("\n")[0].strip()
+    return Verdict(verdict.fault, f"{verdict.evidence} It was running {part}.")
+
+
+def _cause(outcome: Outcome, default: str) -> Verdict:
     if outcome.status == "hung":
         return Verdict("probe-hung", outcome.error)
     if outcome.status == "crashed":

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 ROOT = Path(os.path.abspath(__file__)).parent.parent
+RUNNING = "Now running: "  # A child may print this before each part, to have a failure placed.
 _OUTPUT_KEPT = 200_000
 
 

@@ -1,0 +1,1 @@
+"""The VAE guard: a rehearsal in a child process, and a ladder of safer ways to run."""
