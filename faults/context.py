@@ -6,10 +6,14 @@ from functools import cached_property
 _LINE, _NEAR, _FRAMES = 1500, 3000, 4
 _NEW_JOB = "got prompt"
 _FRAME = r'file "([^"\n]{1,400})", line \d+,? in ([\w<>.]+)'
-_STANDARD = r"<frozen |(?:^|/)(?:subprocess|os|shutil|pathlib|tempfile|codecs|getpass)\.py|(?:^|/)(?:json|pathlib|importlib|encodings|ctypes)/"
+_STANDARD = (
+    r"<frozen |(?:^|/)(?:subprocess|os|shutil|pathlib|tempfile|codecs|getpass)\.py"
+    r"|(?:^|/)(?:json|pathlib|importlib|encodings|ctypes)/"
+)
 # Code that holds a message, as a traceback or a person quotes it, is not that message being raised.
 _QUOTING = (
-    r"(?:\braise [\w.]+\(|^\s*assert\b.*, *\(?|\b(?:print|warn|warning|error|info|debug|torch_check)\(.{0,80}?"
+    r"(?:\braise [\w.]+\(|^\s*assert\b.*, *\(?"
+    r"|\b(?:print|warn|warning|error|info|debug|torch_check)\(.{0,80}?"
     r"|^\s*(?:el)?if .{0,80}?)\s*[rf]?[\"'](?:(?!error: |exception: ).)*$"
     r"|^\s*(?:except|raise|class|def|from [\w.]+ import) [\w., (]*$"
 )

@@ -74,8 +74,9 @@ def _triton_dll(machine: Machine) -> str:
         return install_triton(machine)
     return (
         f"If the error names libtriton, install {_VC_RUNTIME}, then copy msvcp140.dll, vcruntime140.dll and "
-        "vcruntime140_1.dll from `C:\\Windows\\System32` over those beside python.exe (for a venv, the Python "
-        f"that it was made from).\nOtherwise the file was built by another Python. {_clear_cache(machine)}"
+        "vcruntime140_1.dll from `C:\\Windows\\System32` over those beside python.exe (for a venv, the "
+        "Python that it was made from).\nOtherwise the file was built by another Python. "
+        f"{_clear_cache(machine)}"
     )
 
 
@@ -303,7 +304,8 @@ FAULTS = (
         "torch.compile gave up after recompiling too often",
         "New sizes or prompts each needed new code. Past the limit the model runs uncompiled, or stops if "
         "fullgraph is on.",
-        "On the compile node, turn dynamic on and fullgraph off. If it has a cache size limit, raise it to 128.",
+        "On the compile node, turn dynamic on and fullgraph off. If it has a cache size limit, raise it to "
+        "128.",
         (
             Sign("hit config.", line=r"(?:cache_size|recompile)_limit"),
             *(
@@ -324,7 +326,8 @@ FAULTS = (
         "dynamo-unsupported",
         "error",
         "torch.compile cannot trace this code",
-        "The model, a patch or a weight format does something that Dynamo cannot follow. It works uncompiled.",
+        "The model, a patch or a weight format does something that Dynamo cannot follow. It works "
+        "uncompiled.",
         "On the compile node, turn fullgraph off, and turn disable_dynamic_vram on if it is there. If the "
         "error stays, replace the node with AccelGuard Compile, which leaves such parts uncompiled.",
         (

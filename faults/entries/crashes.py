@@ -15,14 +15,14 @@ def _more_ram(machine: Machine) -> str:
     )
     if machine.wsl:
         return (
-            "WSL gets only half of the RAM. Raise `memory=` and `swap=` under `[wsl2]` in the file .wslconfig in "
-            f"your Windows user folder, and restart WSL. If that is not enough, {smaller}."
+            "WSL gets only half of the RAM. Raise `memory=` and `swap=` under `[wsl2]` in the file "
+            f".wslconfig in your Windows user folder, and restart WSL. If that is not enough, {smaller}."
         )
     if machine.system == "windows":
         return (
-            'Search the Start menu for "advanced system settings". Under Performance, Advanced, Virtual memory, '
-            f"set a page file of 64 GB or more on a drive with room, and restart. If that is not enough, {smaller}. "
-            "With block swap, turn non_blocking off."
+            'Search the Start menu for "advanced system settings". Under Performance, Advanced, Virtual '
+            "memory, set a page file of 64 GB or more on a drive with room, and restart. If that is not "
+            f"enough, {smaller}. With block swap, turn non_blocking off."
         )
     return (
         f"Close other programs, {smaller}. More swap space, or a container's higher memory limit, also helps."
@@ -42,13 +42,13 @@ def _watchdog(machine: Machine) -> str:
 def _crash(machine: Machine) -> str:
     if machine.gpu_vendor == "amd":
         return (
-            f"If it died in a VAE or a convolution, {_SMALLER_TILES}; the AccelGuard VAE node tries such ways by "
-            "itself. Otherwise update the AMD driver and torch together."
+            f"If it died in a VAE or a convolution, {_SMALLER_TILES}; the AccelGuard VAE node tries such "
+            "ways by itself. Otherwise update the AMD driver and torch together."
         )
     return (
         "If it died while loading a model, enlarge the page file or swap space and start ComfyUI with "
-        "`--disable-mmap`. Otherwise run `accelguard doctor`, which tries each library in a process of its own "
-        "and names the one that crashes."
+        "`--disable-mmap`. Otherwise run `accelguard doctor`, which tries each library in a process of its "
+        "own and names the one that crashes."
     )
 
 
@@ -100,8 +100,8 @@ FAULTS = (
         "ram-exhausted",
         "error",
         "The computer ran out of RAM",
-        "This is the system's memory with its page file or swap, not the GPU's. Loading a large model or text "
-        "encoder can briefly need twice its size.",
+        "This is the system's memory with its page file or swap, not the GPU's. Loading a large model or "
+        "text encoder can briefly need twice its size.",
         _more_ram,
         (
             Sign("defaultcpuallocator", line=r"not enough memory|can't allocate"),
@@ -130,7 +130,8 @@ FAULTS = (
         "gpu-watchdog-timeout",
         "error",
         "The system stopped a GPU kernel that ran too long",
-        "The display watchdog reset the GPU, and ComfyUI must be restarted. Another build of torch does not help.",
+        "The display watchdog reset the GPU, and ComfyUI must be restarted. Another build of torch does not "
+        "help.",
         _watchdog,
         (
             Sign("launch timed out"),
@@ -146,9 +147,11 @@ FAULTS = (
         "gpu-context-lost",
         "error",
         "A GPU kernel faulted, and the GPU is lost to this process",
-        "Every later job fails until ComfyUI is restarted. The traceback often blames a later, innocent call.",
+        "Every later job fails until ComfyUI is restarted. The traceback often blames a later, innocent "
+        "call.",
         "Restart ComfyUI. If it happens again, run the job without SageAttention and torch.compile, then add "
-        "them back one at a time. If it happens without both, undo any overclock and update the graphics driver.",
+        "them back one at a time. If it happens without both, undo any overclock and update the graphics "
+        "driver.",
         tuple(
             Sign(words, line=_GPU_ERROR if words.count(" ") == 1 else "", strength=LIKELY)
             for words in (
@@ -187,8 +190,9 @@ FAULTS = (
         "error",
         "AMD's convolution library, MIOpen, failed",
         "It has no working method for a convolution on this GPU. VAEs are hit most.",
-        "Update ComfyUI and remove the variable COMFYUI_ENABLE_MIOPEN if it is set: ComfyUI then leaves MIOpen "
-        f"off on cards after the RX 6000 series. On other cards, add the AccelGuard VAE node, or {_SMALLER_TILES}.",
+        "Update ComfyUI and remove the variable COMFYUI_ENABLE_MIOPEN if it is set: ComfyUI then leaves "
+        "MIOpen off on cards after the RX 6000 series. On other cards, add the AccelGuard VAE node, or "
+        f"{_SMALLER_TILES}.",
         (
             Sign("miopenstatus", unless="miopenstatussuccess"),
             Sign("miopen error"),
@@ -202,8 +206,8 @@ FAULTS = (
         "stack-overflow-crash",
         "error",
         "The process died of a stack overflow",
-        "Exit code 3221225725 is 0xC00000FD. It is not an access violation or a lack of RAM: a native library "
-        "used up its thread's stack. ROCm's 3D convolutions on Windows are known for it.",
+        "Exit code 3221225725 is 0xC00000FD. It is not an access violation or a lack of RAM: a native "
+        "library used up its thread's stack. ROCm's 3D convolutions on Windows are known for it.",
         lambda machine: (
             "If the crash names aimdo.dll, update ComfyUI, or start it with `--disable-dynamic-vram`. "
             * (machine.gpu_vendor != "amd")

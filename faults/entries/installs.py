@@ -12,8 +12,8 @@ def _driver(machine: Machine) -> str:
     where = " Install it in Windows, not inside WSL." if machine.wsl else ""
     if 0 < sm(machine) < 75:
         return (
-            f"Install the newest driver that {DRIVERS} offers for this card.{where} CUDA 13 builds of torch do "
-            f"not serve this card with any driver. {install_torch(machine)}"
+            f"Install the newest driver that {DRIVERS} offers for this card.{where} CUDA 13 builds of torch "
+            f"do not serve this card with any driver. {install_torch(machine)}"
         )
     card = machine.gpu_name or "your card"
     return f"Install the newest driver for {card} (580 or later) from {DRIVERS}, then restart.{where}"
@@ -23,8 +23,9 @@ def _no_gpu(machine: Machine) -> str:
     if machine.gpu_vendor in ("amd", "intel") and "+cu" in machine.torch:
         return f"This torch is for NVIDIA cards. {install_torch(machine)}"
     return (
-        "Install the newest graphics driver and restart the computer. Remove the variable CUDA_VISIBLE_DEVICES "
-        "if it is set, and start a container with `--gpus all`. With no GPU, start ComfyUI with `--cpu`."
+        "Install the newest graphics driver and restart the computer. Remove the variable "
+        "CUDA_VISIBLE_DEVICES if it is set, and start a container with `--gpus all`. With no GPU, start "
+        "ComfyUI with `--cpu`."
     )
 
 
@@ -102,7 +103,8 @@ FAULTS = (
         "torch's own libraries do not load",
         "torch cannot be imported, so ComfyUI cannot start.",
         lambda machine: (
-            "Install https://aka.ms/vs/17/release/vc_redist.x64.exe and restart. If the error stays, reinstall "
+            "Install https://aka.ms/vs/17/release/vc_redist.x64.exe and restart. If the error stays, "
+            "reinstall "
             "torch. " * (machine.system == "windows") + install_torch(machine)
         ),
         (

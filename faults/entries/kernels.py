@@ -111,7 +111,8 @@ FAULTS = (
         "A node asks for something that this version of SageAttention does not have",
         "The named kernels exist only in SageAttention 2, and some nodes rely on one build's private names.",
         lambda machine: (
-            f"Set the node's Sage mode to auto, or install the newest SageAttention 2. {install_sage(machine)}"
+            "Set the node's Sage mode to auto, or install the newest SageAttention 2. "
+            f"{install_sage(machine)}"
         ),
         (
             Sign("from 'sageatt", line="cannot import name", unless=r"name '_(?:fused|qattn)"),

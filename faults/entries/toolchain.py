@@ -9,6 +9,7 @@ _NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention'
 _ABSENT = r"no such file|not found|c1083|lnk1104|lnk1181|cannot (?:open|find)"
 _TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+runtime|/main\.c\b"
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
+_C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
 _FAILED = "returned non-zero exit status"
 _NO_PROGRAM = r"filenotfounderror|winerror (?:2|193)\]|errno [28]\]"
 _BUILD_TOOLS = (
@@ -74,8 +75,8 @@ def _libcuda(machine: Machine) -> str:
 
 def _own_tools(machine: Machine) -> str:
     return (
-        "Let Triton use the CUDA tools that come with it: remove the variable TRITON_PTXAS_PATH if it is set, "
-        f"and reinstall Triton. {install_triton(machine)}"
+        "Let Triton use the CUDA tools that come with it: remove the variable TRITON_PTXAS_PATH if it is "
+        f"set, and reinstall Triton. {install_triton(machine)}"
     )
 
 
@@ -140,8 +141,8 @@ FAULTS = (
             Sign("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
             Sign("'cc1'", line="cannot execute|error trying to exec"),
             Sign(
-                ".h",
-                line=rf"(?:stdlib|stdio|stddef|stdbool|stdint|io|corecrt|windows|basetsd|assert)\.h'?: (?:{_ABSENT})",
+                "error",
+                line=rf"{_C_HEADERS}'?:? (?:{_ABSENT})",
                 near=_TRITON_BUILD,
             ),
             Sign("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=_TRITON_BUILD),

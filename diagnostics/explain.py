@@ -1,0 +1,103 @@
+"""Explain a pasted log: the faults that it shows, with fixes for the machine that it came from."""
+
+import re
+
+from ..faults import CATALOGUE, finding
+from ..faults.recognise import Sighting, sightings
+from ..faults.records import SEVERITIES
+from .logfacts import facts_of, machine_of
+from .logtext import MAX_BYTES, UnreadableLog, check_size, clean, decode
+from .report import Report
+
+__all__ = ["MAX_BYTES", "UnreadableLog", "decode", "explain"]
+
+_JOB = "got prompt"
+_PART = 50_000
+_MESSAGE = r"Exception Type:\** *(?P<type>[\w.]{1,200})\s+(?:- )?\**Exception Message:\** *"
+_ERROR = (
+    r"(?m)^(?:\[ERROR\] )?(?:!!! Exception during processing ?!!! *|(?=[\w.]{0,80}(?:Error|Exception): ))"
+    r"(?!Connection)(\S.*)"
+)
+_NOTHING = "AccelGuard knows no fault in this text. That does not mean that nothing is wrong."
+_ADVICE = "Give the whole console log, from the start of ComfyUI, or run `accelguard doctor`."
+
+
+def explain(text: str) -> Report:
+    """Raises UnreadableLog if the text is longer than MAX_BYTES."""
+    check_size(len(text))
+    text, dialog = _with_dialog_as_traceback(clean(text))
+    if not text.strip():
+        return Report(note="The text is empty.")
+    seen = sightings(text)
+    # ComfyUI's report starts with the error that it is about; the logs below it may hold older ones.
+    reported = {found.id for found in sightings(dialog)} if dialog else set()
+    unknown = "" if reported else _unknown_last_error(text, dialog, seen)
+    if unknown:
+        first_job = text.find(_JOB)
+        seen = [_not_the_cause(found, unknown, first_job) for found in seen]
+    seen.sort(key=lambda found: (SEVERITIES.index(found.severity), found.id not in reported))
+    machine = machine_of(_excerpt(text, seen))
+    findings = [finding(found.id, found.evidence, machine, severity=found.severity) for found in seen]
+    return Report(findings, facts_of(machine), note=_note(seen, unknown))
+
+
+def _with_dialog_as_traceback(text: str) -> tuple[str, str]:
+    """ComfyUI's report gives the message before the frames. Returns the text, and that traceback alone."""
+    found = re.search(_MESSAGE, text)
+    if not found:
+        return text, ""
+    rest = text[found.end() : found.end() + 4 * _PART]
+    section = re.split(r"(?m)^(?:## )?(?:System Information|Logs|Devices)\b|^- \*\*", rest, maxsplit=1)[0]
+    message, *frames = re.split(r"(?m)^(?:## )?Stack Trace\b", section, maxsplit=1)
+    stack = "".join(frames).replace("```", "").strip("\n")
+    last = f"!!! Exception during processing !!! {found['type']}: {message.strip()}"
+    dialog = f"\nTraceback (most recent call last):\n{stack}\n{last}\n"
+    return text[: found.start()] + dialog + text[found.end() + len(section) :], dialog
+
+
+def _unknown_last_error(text: str, dialog: str, seen: list[Sighting]) -> str:
+    """The error that ended the last job, unless a sighting accounts for it."""
+    job = max(0, text.rfind(_JOB))
+    if any(found.severity == "error" and found.at >= job for found in seen):
+        return ""
+    start = max(job, len(text) - _PART)
+    errors = list(re.finditer(_ERROR, dialog or text[start:]))
+    if not errors or sightings(errors[-1][1]):
+        return ""
+    if not dialog and any(
+        found.at > start + errors[-1].start() for found in seen if found.severity != "info"
+    ):
+        return ""
+    line = errors[-1][1].strip()
+    return line if len(line) <= 300 else line[:300].rpartition(" ")[0] + " ..."
+
+
+def _not_the_cause(found: Sighting, last_error: str, first_job: int) -> Sighting:
+    """What the program got past is milder than it looks, once something else has stopped it."""
+    optional = CATALOGUE[found.id].optional
+    if found.severity == "error" and first_job >= 0 and (optional or found.at > first_job):
+        return found._replace(severity="warning")
+    # A library that warns about its own binaries often prints the loader's error after the warning.
+    if found.severity == "warning" and optional and not last_error.startswith(("ImportError", "OSError")):
+        return found._replace(severity="info")
+    return found
+
+
+def _excerpt(text: str, seen: list[Sighting]) -> str:
+    '""The parts of a long log that speak of the machine: its start, its last start-up, its faults, its'
+    'end.""'
+    if len(text) <= 4 * _PART:
+        return text
+    places = {max(0, text.rfind("pytorch version")), *(found.at for found in seen[:5])}
+    middle = [text[max(0, at - 5000) : at + 5000] for at in sorted(places)]
+    return "\n".join([text[:_PART], *middle, text[-_PART:]])
+
+
+def _note(seen: list[Sighting], unknown: str) -> str:
+    last = f"The last error is not one that it knows: {unknown}" if unknown else ""
+    if any(found.severity != "info" for found in seen):
+        return (
+            last and f"AccelGuard found the faults below, but they may not be what stopped the job.\n{last}"
+        )
+    harmless = "The notes below did not stop anything." if seen else ""
+    return "\n".join(filter(None, (_NOTHING, last, harmless, _ADVICE)))
