@@ -27,7 +27,7 @@ _V_LOWEST = 2.0**-8
 
 
 def working_dtype(kernel: Kernel, call: Call, failing: frozenset[torch.dtype] = frozenset()) -> torch.dtype:
-    """The inputs' own dtype if the kernel takes it; else bfloat16 by preference, which has float32's range."""
+    """The inputs' own dtype if the kernel takes it; else bfloat16 first, which has float32's range."""
     usable = [dtype for dtype in kernel.dtypes if dtype not in failing] or list(kernel.dtypes)
     return call.dtypes[0] if len(set(call.dtypes)) == 1 and call.dtypes[0] in usable else usable[0]
 

@@ -86,7 +86,7 @@ class Selector:
                 routes.append(Route(source, call, dtype, suspicion))
             elif not kernel.exact:
                 reason = reasons[0]
-        return sorted(reversed(routes), key=lambda route: route.suspicion is not None), reason
+        return sorted(routes[::-1], key=lambda route: route.suspicion is not None), reason
 
     def fastest(self, routes: list[Route], inputs: Inputs, exact: Run) -> list[Route]:
         """The routes that beat exact attention, fastest first.

@@ -15,7 +15,7 @@ def largest(out: Tensor) -> Tensor:
 
 
 def error(out: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, call: Call) -> Tensor:
-    """Relative L2 error on 64 query rows, in time and memory linear in the keys. NaN if `out` is not finite."""
+    """Relative L2 error on 64 query rows, at a cost linear in the keys. NaN if `out` is not finite."""
     rows = torch.linspace(0, call.queries - 1, min(ROWS, call.queries), device=q.device).long()
     rows = rows.clamp(max=call.queries - 1)
     if call.causal:

@@ -117,7 +117,7 @@ def _dense_stream(
     if type(first) is not Tensor or first.ndim != 3 or first.is_contiguous():
         return args, kwargs, None
     writable = not first.requires_grad and (torch.is_inference_mode_enabled() or not first.is_inference())
-    others = [value for value in (*args, *kwargs.values())][1:]
+    others = (*args, *kwargs.values())[1:]
     memory = first.untyped_storage().data_ptr()
     shared = any(type(other) is Tensor and other.untyped_storage().data_ptr() == memory for other in others)
     if shared or not writable or not first.transpose(1, 2).is_contiguous():

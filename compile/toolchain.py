@@ -77,7 +77,7 @@ class Toolchain:
         if not kind or kind in self._tried:
             return False
         self._tried.add(kind)
-        # A failure that outlived a fresh folder once is not the folder's, and a new one each job would pile up.
+        # A failure that outlived a fresh folder is not the folder's, and a new one each job would pile up.
         stale = self.life.recall(self.subject("compile/toolchain", ""))
         if kind in self._repairs and stale and stale.fault == verdict.fault:
             return False

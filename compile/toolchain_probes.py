@@ -27,10 +27,10 @@ tl: Any = None  # Triton resolves a kernel's names in its module's globals.
 
 def _double(values):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202  Triton reads annotations
     places = values + tl.arange(0, 64)
-    tl.store(places, tl.load(places) * 2)
+    tl.store(places, tl.load(places).to(tl.float32) * 2)
 
 
-def assemble(capability: int | None = None) -> dict[str, Any]:
+def assemble(capability: int | None = None, dtype: str = "fp32") -> dict[str, Any]:
     """Compile a kernel down to machine code, for `capability` (120 is sm120), this GPU, or a default."""
     global tl
     os.environ.pop("TRITON_INTERPRET", None)
@@ -45,7 +45,7 @@ def assemble(capability: int | None = None) -> dict[str, Any]:
         else:
             target = GPUTarget("cuda", capability or _nvidia_capability() or DEFAULT_CAPABILITY, 32)
         os.environ["TRITON_CACHE_DIR"] = scratch
-        source = ASTSource(triton.JITFunction(_double), {"values": "*fp32"})
+        source = ASTSource(triton.JITFunction(_double), {"values": f"*{dtype}"})
         kernel = triton.compile(source, target=target)
         name = f"sm{target.arch}" if target.backend == "cuda" else str(target.backend)
         return {"triton": triton.__version__, "target": name, "bytes": len(kernel.kernel)}

@@ -34,17 +34,17 @@ class AccelGuardAttention(io.ComfyNode):
                 io.Int.Input(
                     "last_step",
                     **{"default": -1, "min": -10000, "max": 10000, "optional": True},
-                    tooltip="The last step that may use the fast kernel. -1 is the final step, -2 the one before.",
+                    tooltip="The last step that may use it. -1 is the final step, -2 the one before.",
                 ),
                 io.Float.Input(
                     "tolerance",
                     **{"default": TOLERANCE, "min": 0.001, "max": 1.0, "step": 0.001, "optional": True},
-                    tooltip="The largest error allowed in one layer, against exact attention. Lower is stricter.",
+                    tooltip="The largest error allowed in one layer, against exact attention.",
                 ),
                 io.Int.Input(
                     "verify_every",
                     **{"default": VERIFY_EVERY, "min": 1, "max": 10000, "optional": True},
-                    tooltip="Compare with exact attention every this many steps, and on the first and the last. "
+                    tooltip="Steps between comparisons with exact attention, besides the first and last. "
                     "Every step is watched for NaN.",
                 ),
             ],

@@ -72,7 +72,7 @@ def _clone(model: Any, leave_dynamic_vram: bool) -> tuple[Any, Verdict | None]:
 
 
 def _patched_on_the_fly(block: Any) -> bool:
-    """With too little VRAM a LoRA is applied at each call, which would need a graph per block and strength."""
+    """With too little VRAM a LoRA is applied at each call: a graph per block and per strength."""
     layers = block.modules()
     return any(
         getattr(layer, "weight_function", None) or getattr(layer, "bias_function", None) for layer in layers

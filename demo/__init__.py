@@ -1,0 +1,1 @@
+"""`accelguard demo`: a small diffusion transformer, sampled plainly and through both guards."""

@@ -1,0 +1,174 @@
+"""Which kernel is chosen, and what happens when Sage is missing or broken."""
+
+import sys
+import time
+
+import psutil
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+from accelguard.attention import AttentionGuard
+from accelguard.attention.kernels import pytorch
+from accelguard.isolation import child, forget_all
+from accelguard.isolation.lifecycle import GuardError
+from support import sage
+from support.sage import faults, inputs, ran
+
+
+def unpatched(guard):
+    made = inputs(128)
+    return torch.equal(guard(*made), scaled_dot_product_attention(*made))
+
+
+@pytest.mark.parametrize("kernel", ["auto", "sage", "sage1"])
+def test_with_no_gpu_the_result_is_pytorchs(release, monkeypatch, kernel):
+    monkeypatch.delenv("TRITON_INTERPRET")
+    guard = AttentionGuard(kernel)
+    assert unpatched(guard)
+    assert guard.status().summary == "1 exact: no GPU"
+
+
+@pytest.mark.parametrize("kernel", ["auto", "sage"])
+def test_with_sage_missing_the_result_is_pytorchs(monkeypatch, kernel):
+    monkeypatch.setitem(sys.modules, "sageattention", None)
+    guard = AttentionGuard(kernel)
+    assert unpatched(guard)
+    assert guard.status().summary == "1 exact: SageAttention is not installed"
+
+
+def test_stop_refuses_to_go_on_without_the_named_kernel(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sageattention", None)
+    with pytest.raises(GuardError, match="sage-missing"):
+        unpatched(AttentionGuard("sage", on_failure="stop"))
+
+
+def test_a_sage_2_kernel_on_sage_1_names_the_version(release):
+    guard = AttentionGuard("sage2_fp16_triton")
+    assert unpatched(guard)
+    assert (ran(guard), faults(guard)) == ({"library-version": 1}, ["attention-unavailable"])
+
+
+BROKEN = {
+    "aborts": ("import os\ndef sageattn(*a, **k): os.abort()", "native-crash"),
+    "crashes on import": ("import ctypes; ctypes.string_at(0)", "native-crash"),
+    "cannot be imported": (
+        "raise ImportError('DLL load failed while importing _fused: The specified module could not be found')",
+        "sage-abi-mismatch",
+    ),
+    "returns rubbish": ("import torch\ndef sageattn(q, *a, **k): return q * 1", "attention-kernel-failed"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", BROKEN)
+def test_a_broken_kernel_never_runs_in_this_process(tmp_path, monkeypatch, how):
+    code, fault = BROKEN[how]
+    sage.use(monkeypatch, sage.altered(tmp_path / "sage", code))
+    guard = AttentionGuard("sage")
+    assert unpatched(guard)
+    assert (ran(guard), faults(guard)) == ({"probe-failed": 1}, [fault])
+    assert "sageattention" not in sys.modules
+
+
+@pytest.mark.slow
+def test_a_kernel_that_hangs_is_ended(tmp_path, monkeypatch):
+    sage.use(monkeypatch, sage.altered(tmp_path / "sage", "import time; time.sleep(600)"))
+    monkeypatch.setenv("ACCELGUARD_PROBE_TIMEOUT", "5")
+    before, guard = psutil.Process().children(), AttentionGuard("sage")
+    assert unpatched(guard)
+    assert faults(guard) == ["probe-hung"]
+    assert psutil.Process().children() == before
+
+
+@pytest.mark.slow
+def test_a_failure_is_remembered_until_a_reset_or_a_new_build(tmp_path, monkeypatch):
+    folder = sage.altered(tmp_path / "sage", "import os; os.abort()")
+    sage.use(monkeypatch, folder)
+    trials, run = [], child.run
+    monkeypatch.setattr(child, "run", lambda *args, **kwargs: trials.append(args) or run(*args, **kwargs))
+    assert unpatched(AttentionGuard("sage")) and unpatched(AttentionGuard("sage"))
+    assert len(trials) == 1
+    forget_all()
+    assert unpatched(AttentionGuard("sage"))
+    assert len(trials) == 2
+    entry = folder / "sageattention/__init__.py"
+    entry.write_text(entry.read_text().replace("os.abort()", ""))  # mended, with the same version number
+    guard = AttentionGuard("sage")
+    guard(*inputs(128))
+    assert ran(guard) == {"sage1": 1}
+
+
+@pytest.mark.slow
+def test_a_dtype_that_fails_its_trial_is_cast_to_one_that_works(tmp_path, monkeypatch):
+    code = """
+        import torch
+        _real = sageattn
+        def sageattn(q, *args, **kwargs):
+            assert q.dtype != torch.bfloat16, "Feature 'cvt.bf16.f32' requires .target sm_80 or higher"
+            return _real(q, *args, **kwargs)
+    """
+    sage.use(monkeypatch, sage.altered(tmp_path / "sage", code))
+    guard = AttentionGuard("sage")
+    assert guard(*inputs(128, dtype=torch.bfloat16)).dtype == torch.bfloat16
+    assert ran(guard) == {"sage1": 1}
+
+
+def test_auto_measures_and_leaves_a_slower_kernel_alone(release):
+    guard = AttentionGuard()
+    assert unpatched(guard)
+    assert ran(guard) == {"not-faster": 1}
+
+
+def slow_exact(*args):
+    """A stand-in for a GPU, on which exact attention is the slower."""
+    time.sleep(0.6)
+    return pytorch.exact(*args)
+
+
+def test_auto_takes_a_faster_kernel_and_keeps_to_its_choice(release):
+    made = inputs(64, heads=1)
+    first, second = AttentionGuard(exact=slow_exact), AttentionGuard()
+    assert torch.equal(first(*made), second(*made))
+    assert ran(first) == ran(second) == {"sage1": 1}
+    figures = first.status().figures
+    assert figures["kernel_seconds"] < 0.6 <= figures["exact_seconds"]
+
+
+def test_a_model_with_known_trouble(release):
+    auto, sage_guard = (AttentionGuard(kernel, family="cogvideox-1.5") for kernel in ("auto", "sage"))
+    assert unpatched(auto) and not unpatched(sage_guard)
+    assert ran(auto) == {"model-family": 1}
+    assert "Verified on every step: known trouble with CogVideoX 1.5" in sage_guard.status().summary
+
+
+def test_the_tolerance_is_the_users(release):
+    guard = AttentionGuard("sage", tolerance=0.001)
+    assert unpatched(guard)
+    assert ran(guard) == {"wrong-result": 1}
+
+
+def test_the_guard_can_stand_in_for_pytorchs_function(release, monkeypatch):
+    guard = AttentionGuard("sage")
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", guard)
+    for keys in (128, 77):
+        torch.nn.functional.scaled_dot_product_attention(*inputs(128, keys))
+    assert ran(guard) == {"sage1": 1, "key-count": 1}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "sage9"},
+        {"on_failure": "ignore"},
+        {"tolerance": 0},
+        {"tolerance": float("nan")},
+        {"first_step": 0},
+        {"first_step": 5, "last_step": 2},
+        {"verify_every": 0},
+        {"family": "unknown"},
+    ],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError, match=r"must be|no range"):
+        AttentionGuard(**options)
