@@ -1,0 +1,165 @@
+"""What only `doctor` finds: no log names these, so they have no signs."""
+
+from .. import builds, shell
+from ..machine import Machine
+from ..records import Fault
+
+_NO_TRITON = "torch.compile on a GPU and SageAttention's Triton kernels fail."
+
+
+def _install_torch(machine: Machine) -> str:
+    if machine.gpu_vendor or machine.system == "macos":
+        return builds.install_torch(machine)
+    packages = "install --force-reinstall torch torchvision torchaudio"
+    return shell.pip(
+        machine, f"{packages} --index-url {builds.INDEX}cpu", "No GPU was found. For the CPU, run"
+    )
+
+
+def _torch_missing(machine: Machine) -> str:
+    return (
+        "If ComfyUI runs on another Python, check that one: `accelguard doctor --python PATH`. "
+        f"Otherwise install torch. {_install_torch(machine)}"
+    )
+
+
+def _launcher(machine: Machine) -> str:
+    return f"Remove the variable CC if it is set, and reinstall Triton. {builds.install_triton(machine)}"
+
+
+def _driver_then_torch(machine: Machine) -> str:
+    return (
+        "Install the newest graphics driver, undo any overclock, and restart. If that is not enough, "
+        f"reinstall torch. {_install_torch(machine)}"
+    )
+
+
+def _inductor(machine: Machine) -> str:
+    return (
+        "Remove the variables CC and CXX if they are set, and empty the compile caches, which "
+        f"`accelguard doctor --verbose` names. If it still fails, reinstall torch. {_install_torch(machine)}"
+    )
+
+
+FAULTS = (
+    Fault(
+        "torch-missing",
+        "error",
+        "torch is not installed in this Python",
+        "ComfyUI cannot start on it.",
+        _torch_missing,
+    ),
+    Fault(
+        "torch-broken",
+        "error",
+        "torch is installed but cannot be imported",
+        "ComfyUI cannot start.",
+        _install_torch,
+    ),
+    Fault(
+        "torch-wrong-vendor",
+        "warning",
+        "This torch was built for another maker's GPUs",
+        "Unless a layer such as ZLUDA or DirectML is in use, ComfyUI cannot use this GPU.",
+        builds.install_torch,
+    ),
+    Fault(
+        "triton-broken", "error", "Triton is installed but does not work", _NO_TRITON, builds.install_triton
+    ),
+    Fault(
+        "sage3-broken",
+        "warning",
+        "SageAttention 3 is installed but cannot be imported",
+        "Its kernel cannot be used. Other kernels are not affected.",
+        lambda machine: shell.pip(
+            machine, "uninstall -y sageattn3", "Build it for this torch, or remove it: run"
+        ),
+    ),
+    Fault(
+        "install-doubled",
+        "warning",
+        "A library is installed twice in one folder",
+        "The files of the two are mixed. It may fail now, and removing only one leaves the other broken.",
+        "Uninstall every copy, then install one.",
+    ),
+    Fault(
+        "install-shadowed",
+        "warning",
+        "One copy of a library hides another",
+        "Python uses the first. Installing or updating the hidden one changes nothing.",
+        "Remove the copy that you do not want.",
+    ),
+    Fault(
+        "install-incomplete",
+        "error",
+        "Only part of a library is left",
+        "An install or a removal was cut short. Programs take the library to be there, and then fail.",
+        "Delete what is left of it, or install it again.",
+    ),
+    Fault(
+        "gpu-kernel-failed",
+        "error",
+        "A simple calculation on the GPU failed",
+        "No model can be trusted to run on this GPU.",
+        _driver_then_torch,
+    ),
+    Fault("launcher-failed", "error", "Triton cannot build its launcher", _NO_TRITON, _launcher),
+    Fault(
+        "inductor-failed",
+        "error",
+        "torch.compile fails on a one-line function",
+        "No model can be compiled. The AccelGuard Compile node runs models uncompiled; other nodes fail.",
+        _inductor,
+    ),
+    Fault(
+        "convolution-failed",
+        "error",
+        "A 3D convolution failed",
+        "Video VAEs use it, so encoding or decoding may fail, or end ComfyUI.",
+        "Put the AccelGuard VAE node after the VAE loader, or start ComfyUI with `--cpu-vae`.",
+    ),
+    Fault(
+        "disk-low",
+        "warning",
+        "A disk that compiled code goes to is nearly full",
+        "Compiling fails when it fills, and can leave damaged files in the cache.",
+        "Free a few GB on that disk.",
+    ),
+    Fault(
+        "state-not-writable",
+        "warning",
+        "AccelGuard cannot write to its own folder",
+        "Jobs still run, but trials and compiling are repeated after every restart.",
+        "Set the variable ACCELGUARD_HOME to a folder that you can write to.",
+    ),
+    Fault(
+        "page-file-missing",
+        "warning",
+        "Windows has no page file",
+        "Windows counts a mapped model file and VRAM against RAM, so large models fail while RAM looks free.",
+        'Search the Start menu for "advanced system settings". Under Performance, Advanced, Virtual memory, '
+        "let Windows manage the page file, and restart.",
+    ),
+    Fault(
+        "model-dtype-unsupported",
+        "warning",
+        "A model holds a number type that this machine does not serve",
+        "It fails to load, or runs in another type, which can be slow or give a black picture.",
+        "Use an fp16 or GGUF file of the same model. If torch lacks the type, update torch.",
+    ),
+    Fault(
+        "model-not-checked",
+        "info",
+        "This model is not a safetensors file",
+        "Only its size was checked.",
+        "Nothing needs doing.",
+    ),
+    Fault(
+        "check-failed",
+        "warning",
+        "One of doctor's own checks could not be made",
+        "Nothing is known of what it checks. The other results stand.",
+        "Update AccelGuard, and let any antivirus program allow this Python to start others. If it stays, "
+        "report it with the output of `accelguard doctor --markdown`.",
+    ),
+)
