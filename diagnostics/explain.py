@@ -28,7 +28,7 @@ def explain(text: str) -> Report:
     text, dialog = _with_dialog_as_traceback(clean(text))
     if not text.strip():
         return Report(note="The text is empty.")
-    seen = sightings(text)
+    seen = [_passed_over(found, text) for found in sightings(text)]
     # ComfyUI's report starts with the error that it is about; the logs below it may hold older ones.
     reported = {found.id for found in sightings(dialog)} if dialog else set()
     unknown = "" if reported else _unknown_last_error(text, dialog, seen)
@@ -72,15 +72,26 @@ def _unknown_last_error(text: str, dialog: str, seen: list[Sighting]) -> str:
     return line if len(line) <= 300 else line[:300].rpartition(" ")[0] + " ..."
 
 
+def _passed_over(found: Sighting, text: str) -> Sighting:
+    """Node packs try their optional libraries at start-up, and print the failure in words of their own."""
+    if CATALOGUE[found.id].optional != "info" or found.severity != "error":
+        return found
+    line = text[max(0, found.at - 400) : found.at].rpartition("\n")[2]
+    if "Cannot import " in line or "!!! Exception" in line or text.find(_JOB, 0, found.at) >= 0:
+        return found
+    started = max(text.rfind(_JOB), text.rfind("Starting server")) > found.at
+    return found._replace(severity="info") if started else found
+
+
 def _not_the_cause(found: Sighting, last_error: str, first_job: int) -> Sighting:
     """What the program got past is milder than it looks, once something else has stopped it."""
     optional = CATALOGUE[found.id].optional
     if found.severity == "error" and first_job >= 0 and (optional or found.at > first_job):
         return found._replace(severity="warning")
     # A library that warns about its own binaries often prints the loader's error after the warning.
-    if found.severity == "warning" and optional and not last_error.startswith(("ImportError", "OSError")):
-        return found._replace(severity="info")
-    return found
+    if found.severity != "warning" or not optional or last_error.startswith(("ImportError", "OSError")):
+        return found
+    return found if 0 <= first_job < found.at else found._replace(severity="info")
 
 
 def _excerpt(text: str, seen: list[Sighting]) -> str:

@@ -37,7 +37,8 @@ _TYPED = (
     *((mark, "\n") for mark in "\r\x85\u2028\u2029"),
     *((mark, "") for mark in "\x00\ufeff\u200b"),
 )
-_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\))")
+# An old Windows console shows the escape character as an arrow.
+_ESCAPE = re.compile(r"[\x1b\u2190\u241b](?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\))")
 # ComfyUI stamps every write, so these also turn up in the middle of a line.
 _STAMP = re.compile(r"20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})? - ")
 _PREFIX = re.compile(

@@ -10,10 +10,12 @@ _PART = r"[^\\/\s\"<>|:*?,;]"
 # A Windows name may hold spaces and an apostrophe, but only a following separator says where it ends.
 _NAME = rf"(?P<name>{_PART}{{1,64}}(?: {_PART}{{1,64}}){{0,3}}(?=[\\/\"])|[^\\/\s\"'<>|:*?,;)\]`]{{1,64}})"
 _WINDOWS_HOME = re.compile(
-    rf"(?:\b[a-z]:|/mnt/[a-z]|(?<![\w.])/[a-z]){_SLASH}(?:Users|Documents and Settings){_SLASH}{_NAME}", re.I
+    rf"(?:\b[a-z]:|(?P<mount>(?:/mnt|(?<![\w.]))/[a-z])){_SLASH}"
+    rf"(?:Users|Documents and Settings){_SLASH}{_NAME}",
+    re.I,
 )
 _POSIX_HOME = re.compile(
-    r"(?:/var|/export)?/(?:home|Users)/(?P<name>[^\\/\s\"'<>|:,;)\]`]{1,64})|(?<![\w.])/root(?![\w.-])"
+    r"(?:/var|/export)?/(?:home|Users)/(?P<name>[^\\/\s\"'<>|:,;)\]`$#]{1,64})|(?<![\w.])/root(?![\w.-])"
 )
 _NAMED = re.compile(
     r"(torchinductor_|pytest-of-|/run/media/|(?<![\w.])/media/|\\home\\{1,2})(?P<name>[^\\/\s\"'<>]{1,64})"
@@ -65,7 +67,9 @@ def without_secrets(text: str) -> str:
 
 def _redact(text: str, names: list[str]) -> str:
     text = without_secrets(text)
-    text = _WINDOWS_HOME.sub("%USERPROFILE%", text)
+    text = _WINDOWS_HOME.sub(
+        lambda home: f"{home['mount']}/Users/<user>" if home["mount"] else "%USERPROFILE%", text
+    )
     text = _POSIX_HOME.sub("$HOME", text)
     home = os.path.expanduser("~").rstrip("\\/")
     if len(home) > 4:  # this machine's own may be anywhere, such as /data/people/ann
@@ -91,5 +95,5 @@ def _strings(value: Any) -> Iterable[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, (dict, list, tuple)):
-        for item in value.values() if isinstance(value, dict) else value:
+        for item in value.items() if isinstance(value, dict) else value:
             yield from _strings(item)

@@ -12,7 +12,17 @@ from .records import CERTAIN, LIKELY, SEVERITIES, VAGUE, Fault, Severity, Sign
 # How many of a sign's last and first places are looked at, so that no text can make the search slow.
 _LAST, _FIRST = 60, 20
 _EVIDENCE = 420
-_EXIT_WORDS = ("code", "status", "exit", "signal", "0xc0000", "322122", "-107374")
+_EXIT_WORDS = (
+    "exit",
+    "exit code",
+    "exited",
+    "return code",
+    "returncode",
+    "c0000",
+    "e06d7363",
+    "322122",
+    "-107374",
+)
 _EXIT = (
     r"(?:\b(?:exit|return|error|exception)[ _]?(?:code|status)|\bexit(?:ed|ing)? with(?: code| status)?"
     r"|\bexited|\blastexitcode)[\s:=(\"']{1,4}(?P<status>(?:0x)?[ce]0[0-9a-f]{6}|-?\d{1,10})(?![\w.]\w)\b"
@@ -82,10 +92,14 @@ def _explained(seen: Sighting, others: list[Sighting]) -> bool:
 
 def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
     known: dict[str, list[int]] = {}
+    # Searching is slowest in a text of few different characters, where most signs cannot be at all.
+    alphabet = {letter for letter in map(chr, range(128)) if letter in folded}
     for fault in CATALOGUE.values():
         for sign in fault.signs:
             if sign.words not in known:
-                known[sign.words] = list(_places(folded, sign.words.lower()))
+                known[sign.words] = (
+                    list(_places(folded, sign.words)) if alphabet.issuperset(sign.words) else []
+                )
             for at in known[sign.words]:
                 place = Place(folded, at)
                 if _holds(sign, place):
@@ -122,6 +136,8 @@ def _holds(sign: Sign, place: Place) -> bool:
 
 
 def _severity(fault: Fault, sign: Sign, place: Place) -> Severity:
+    if "unavailable_reason" in place.line:  # ComfyUI listing the back ends that it will not use
+        return "info"
     if sign.severity or re.search(_STOPPED, place.line):
         return sign.severity or fault.severity
     if "error running sage" in place.line:
@@ -141,7 +157,7 @@ def _by_exit_status(text: str, folded: str) -> Iterator[Sighting]:
         if (place := Place(folded, at))
     }
     for place in lines.values():
-        for found in re.finditer(_EXIT, place.line):
+        for found in list(re.finditer(_EXIT, place.line))[:5]:
             status = found["status"] or found["bare"]
             # A small "error code" is a library's own number, and not how a process ended.
             if len(status) < 8 and found[0].startswith(("error", "exception")):

@@ -9,7 +9,7 @@ _CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache"
 _CACHE_FRAMES = (
     r"triton/(?:runtime/(?:cache|build)|knobs)\.py|_inductor/(?:codecache|cache|remote_cache)\.py"
     r"|_inductor/runtime/(?:cache_dir_utils|autotune_cache|runtime_utils|triton_bundler)\.py"
-    r"|_inductor/triton_bundler|in \w*cache_dir\b|_dynamo/(?:package|pgo)\.py"
+    r"|_inductor/triton_bundler|_inductor/utils\.py in cache_dir|_dynamo/(?:package|pgo)\.py"
 )
 _READER_FRAMES = rf"{_CACHE_FRAMES}|triton/compiler/compiler\.py|_inductor/runtime/compile_tasks"
 _UNWRITABLE = (
@@ -173,7 +173,7 @@ FAULTS = (
                 )
             ),
             Sign("no space left on device", near=r"cppcompileerror|ptxas|cuda_utils|backend='inductor'"),
-            Sign("error: [", frames=r"in \w*cache_dir\Z", strength=LIKELY),
+            Sign("error: [", frames=r"_inductor/\S+ in \w*cache_dir\Z", strength=LIKELY),
             Sign("failed to map segment from shared object", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
             Sign("is mounted with noexec"),
             Sign("could not create or locate cache dir"),
@@ -203,6 +203,11 @@ FAULTS = (
             Sign("inductor.runtime.compile_tasks.", line="has no attribute"),
             Sign("cannot open shared object file", line=rf"(?:{_CACHE})\S*\.so: cannot", strength=VAGUE),
             Sign("filenotfounderror", line=_CACHE, strength=VAGUE),
+            Sign("no such file or directory: '", line=_CACHE, unless="cannot open", strength=VAGUE),
+            Sign("device or resource busy", line=_CACHE, strength=LIKELY),
+            Sign("[winerror 193]", line=_CACHE, strength=LIKELY),
+            Sign("syntaxerror", near=rf"file \"[^\"]*(?:{_CACHE})[^\"]*\", line \d+\n", strength=VAGUE),
+            Sign("keyerror: '", line=r"'(?:cubin|hsaco)'", frames=_READER_FRAMES, strength=LIKELY),
         ),
         follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
     ),
@@ -237,6 +242,12 @@ FAULTS = (
             Sign("e4m3", line=r"only supported on|requires \.target|not supported on|unsupported conversion"),
             Sign("e5m2", line=r"requires \.target"),
             Sign("_scaled_mm is only supported on"),
+            # Triton before 3.2 shows only the line that it stopped at: the first cast of an fp8 weight.
+            Sign(
+                "compilationerror: at ",
+                near=r"tl\.float8e4nv|'\*fp8e4nv'|= tmp\d+\.to\(tl\.b?float\d+\)\s+\^\s+set torch",
+                strength=VAGUE,
+            ),
         ),
     ),
     Fault(
@@ -288,15 +299,19 @@ FAULTS = (
             Sign("when stream is capturing"),
             Sign("due to a previous error during capture"),
             Sign("cudaerrorstreamcapture"),
+            Sign("backend='cudagraphs' raised", strength=VAGUE),
+            Sign("in the cudagraph pool", strength=LIKELY),
+            Sign("static input data pointer changed"),
+            Sign("offset increment outside graph capture"),
+            Sign("already recording to mempool_id"),
             Sign("during cuda graph capture", line="error"),
             Sign("cuda graphs must be captured on a non-default stream"),
-            Sign("in the cudagraph pool not tracked"),
             Sign("these storage data ptrs are not allocated in pool"),
-            Sign("these live storage data ptrs are in the cudagraph pool"),
             Sign("assertionerror", frames=r"cudagraph_trees\.py in \w+\Z", strength=LIKELY),
             Sign("uncaptured free of a captured allocation", strength=LIKELY),
             Sign("skipping cudagraphs due to", severity="info"),
         ),
+        follows=("vram-exhausted", "triton-missing", "recompile-limit"),
     ),
     Fault(
         "recompile-limit",

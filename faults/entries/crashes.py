@@ -117,6 +117,8 @@ FAULTS = (
             Sign("bad allocation"),
             Sign("out of memory: kill"),
             Sign("oom-kill"),
+            Sign("status=9/kill", strength=LIKELY),
+            Sign("killed by the oom killer"),
             Sign("oomkilled", unless=r"oomkilled\W+false"),
             Sign("killed", line=r"(?:^|\]|\d )\s*killed\s*$|\d killed +\S*python", strength=LIKELY),
             Sign("signals.sigkill", strength=LIKELY),
@@ -206,7 +208,7 @@ FAULTS = (
         "stack-overflow-crash",
         "error",
         "The process died of a stack overflow",
-        "Exit code 3221225725 is 0xC00000FD. It is not an access violation or a lack of RAM: a native "
+        "This is not an access violation or a lack of RAM: a native "
         "library used up its thread's stack. ROCm's 3D convolutions on Windows are known for it.",
         lambda machine: (
             "If the crash names aimdo.dll, update ComfyUI, or start it with `--disable-dynamic-vram`. "
@@ -240,6 +242,10 @@ FAULTS = (
             Sign("_access_violation", strength=VAGUE),
             Sign("sigsegv", strength=VAGUE),
             Sign("sigabrt", strength=VAGUE),
+            Sign("code=dumped", strength=VAGUE),
+            Sign("status=11/segv", strength=VAGUE),
+            Sign("illegal instruction", line=r"(?:^|\d )\s*illegal instruction", strength=VAGUE),
+            Sign("bus error", line=r"(?:^|\d )\s*bus error", strength=VAGUE),
         ),
         follows=(
             "stack-overflow-crash",
@@ -255,6 +261,11 @@ FAULTS = (
             "torch-arch-missing",
             "driver-too-old",
             "xformers-mismatch",
+            "flash-attn-mismatch",
+            "sage-abi-mismatch",
+            "torch-family-mismatch",
+            "torch-dll-load",
+            "triton-dll-load",
             "cudagraphs-conflict",
         ),
     ),

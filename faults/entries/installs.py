@@ -19,6 +19,14 @@ def _driver(machine: Machine) -> str:
     return f"Install the newest driver for {card} (580 or later) from {DRIVERS}, then restart.{where}"
 
 
+def _gpu_build(machine: Machine) -> str:
+    if machine.system == "macos":
+        return (
+            "A Mac has no CUDA, and this node asks for it. Set the node's device to mps or cpu, or update it."
+        )
+    return install_torch(machine)
+
+
 def _no_gpu(machine: Machine) -> str:
     if machine.gpu_vendor in ("amd", "intel") and "+cu" in machine.torch:
         return f"This torch is for NVIDIA cards. {install_torch(machine)}"
@@ -53,6 +61,8 @@ FAULTS = (
             Sign("hip error: device kernel image is invalid", strength=LIKELY),
             Sign("cannot read", line=r"rocblas error.{0,400}tensilelibrary", strength=LIKELY),
             Sign("cublas_status_arch_mismatch", strength=VAGUE),
+            Sign("cuda error: invalid device function", strength=VAGUE),
+            Sign("hiperrorinvalidimage", strength=VAGUE),
             Sign("fatal: kernel `fmha_", line="was built for", strength=VAGUE),
         ),
         follows=("sage-arch-unsupported", "xformers-mismatch", "flash-attn-mismatch"),
@@ -62,7 +72,7 @@ FAULTS = (
         "error",
         "This torch is a CPU-only build",
         "It cannot use the GPU. Installing a node pack often replaces the GPU build with this one.",
-        install_torch,
+        _gpu_build,
         (
             Sign("torch not compiled with", line=r"with (?:cuda|xpu|rocm) enabled", strength=LIKELY),
             Sign("pytorch is not linked with support for cuda devices"),
@@ -94,7 +104,22 @@ FAULTS = (
             ),
             Sign("requires torch==", line=rf"{_COMPANION} \S+ requires torch==", severity="warning"),
             Sign("is incompatible with torch==", line=_COMPANION, severity="warning"),
-            Sign("failed to load image python extension", line="undefined symbol", severity="warning"),
+            Sign(
+                "failed to load image python extension",
+                line=r"undefined symbol|winerror 127",
+                severity="warning",
+            ),
+            Sign("dynamic link library", near=rf"link library\s+\S.{{0,300}}{_COMPANION}"),
+            Sign(
+                "module 'torch",
+                line=r"module 'torch(?:\.\w+)*' has no attribute",
+                frames=rf"/{_COMPANION}/.*\Z",
+            ),
+            Sign(
+                "from 'torch",
+                line=r"cannot import name .{1,80} from 'torch[.']",
+                frames=rf"/{_COMPANION}/.*\Z",
+            ),
         ),
     ),
     Fault(
@@ -147,7 +172,7 @@ FAULTS = (
             Sign("gpus are available", line=r"no (?:cuda|hip) gpus", strength=LIKELY),
             Sign("no cuda-capable device is detected", strength=LIKELY),
             Sign("cuda driver initialization failed", strength=LIKELY),
-            Sign("0 active drivers", strength=VAGUE),
+            Sign(" 0 active drivers", strength=VAGUE),
         ),
         follows=("driver-too-old", "torch-cpu-build", "libcuda-missing", "torch-arch-missing"),
     ),

@@ -13,6 +13,7 @@ _DOES_NOT_LOAD = (
     "' not found (required by",
     "cannot open shared object file",
     "dll load failed",
+    "could not be located in the dynamic link library",
 )
 _NO_KERNEL = "no kernel image is available"
 _GUARD = "Put the AccelGuard Attention node on the model in place of other attention nodes and flags"
@@ -66,10 +67,13 @@ FAULTS = (
             Sign("no package metadata was found for sageattention", strength=LIKELY),
             Sign("no matching distribution found for sageattention", strength=LIKELY),
             Sign("name 'sageattn", line="is not defined", strength=VAGUE),
-            Sign(
-                "sage",
-                line=rf"(?:error:|!!!).{{0,80}}(?:{_SAGE})\S* (?:is )?not (?:installed|available)",
-                strength=VAGUE,
+            *(
+                Sign(
+                    words,
+                    line=rf"(?:error:|!!!).{{0,80}}(?:{_SAGE})\S* (?:package |module )?(?:is )?{words}",
+                    strength=VAGUE,
+                )
+                for words in ("not installed", "not available", "not found")
             ),
             Sign(
                 "'nonetype' object is not callable",
@@ -219,6 +223,11 @@ FAULTS = (
             Sign("no module named 'flash_attn_", line=r"_cuda'"),
             Sign("flashattention only support", line=r"ampere|turing|hopper|gpus"),
             Sign("requires flash-attention version"),
+            Sign("from 'flash_attn", line="cannot import name"),
+            Sign("module 'flash_attn", line="has no attribute"),
+            Sign("module 'torch", line="has no attribute", frames=r"/flash_attn\w*/.*\Z"),
+            Sign("dynamic link library", near=r"link library\s+\S.{0,300}flash_attn"),
+            Sign("flashattention does not support", line=r"gpu|turing|sm"),
             Sign(_NO_KERNEL, frames=r"/flash_attn\w*/", strength=LIKELY),
             Sign("cuda error (", line=r"flash[-_]att", unless="xformers", strength=LIKELY),
             Sign("is not a supported wheel on this platform", line="flash_attn"),
@@ -254,6 +263,9 @@ FAULTS = (
             Sign("xformers can't load c++/cuda extensions", severity="warning"),
             Sign("need to compile c++ extensions to", near="xformers", severity="warning"),
             Sign("no such operator xformers::"),
+            Sign("dynamic link library", near=r"link library\s+\S.{0,300}xformers"),
+            Sign("module 'torch", line="has no attribute", frames=r"/xformers/.*\Z"),
+            Sign("xformers is not installed correctly"),
             Sign("cuda error (", line="xformers"),
             Sign("fatal: kernel `fmha_", near="xformers", strength=LIKELY),
             Sign(_NO_KERNEL, frames="/xformers/", strength=LIKELY),
@@ -286,8 +298,10 @@ FAULTS = (
             Sign("a tensor with nans was produced", severity="error"),
             Sign("input contains (near) nan", severity="error"),
             Sign(
-                "nan", line=r"\bnans? (?:values? )?(?:detected|found) in (?:the )?(?:latent|output|vae|sampl)"
+                "detected in",
+                line=r"\bnans?(?: or inf)?(?: values?)? detected in (?:the )?(?:latent|output|vae|sampl)",
             ),
+            Sign("nansexception", severity="error"),
         ),
     ),
 )

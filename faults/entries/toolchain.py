@@ -11,6 +11,7 @@ _TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+runtime|/main\.
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
 _C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
 _FAILED = "returned non-zero exit status"
+_BUILD_FAILED = rf"{_FAILED}|failed to compile\. cc_cmd"
 _NO_PROGRAM = r"filenotfounderror|winerror (?:2|193)\]|errno [28]\]"
 _BUILD_TOOLS = (
     'Install "Desktop development with C++" from https://aka.ms/vs/17/release/vs_BuildTools.exe, then start '
@@ -116,6 +117,8 @@ FAULTS = (
             Sign("undefined symbol '", line=r"tcc: error: undefined symbol '(?:__imp_)?_?py"),
             Sign("lnk2019", line=r"__imp__?py", near=_TRITON_BUILD),
             Sign("failed to find python libs", strength=LIKELY, severity="warning"),
+            Sign("failed to find python libs", near=_BUILD_FAILED, strength=LIKELY, severity="error"),
+            Sign("failed to compile. cc_cmd", line="python_embed", strength=VAGUE),
             Sign("tcc.exe", line=rf"{_FAILED} (?:1|4294967295)\b|command '?\[", strength=LIKELY),
             Sign(_FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'", strength=VAGUE),
         ),
@@ -140,10 +143,21 @@ FAULTS = (
             Sign("permission denied", frames=r"triton/\w+/build\.py in _build\Z", unless=r"/tmp|cache"),
             Sign("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
             Sign("'cc1'", line="cannot execute|error trying to exec"),
-            Sign(
-                "error",
-                line=rf"{_C_HEADERS}'?:? (?:{_ABSENT})",
-                near=_TRITON_BUILD,
+            *(
+                Sign(words, line=rf"{_C_HEADERS}'?(?::| file)? (?:{_ABSENT})", near=_TRITON_BUILD)
+                for words in ("fatal error", "include file")
+            ),
+            Sign(": error c2", line=_TRITON_BUILD, strength=LIKELY),
+            Sign("fatal error lnk", near=_TRITON_BUILD, unless=r"python3|cuda\.lib", strength=LIKELY),
+            Sign("fatal error c1034", near=_TRITON_BUILD),
+            *(
+                Sign(
+                    f"failed to find {tool}",
+                    near=rf"cl\.exe.{{0,1400}}{_FAILED}",
+                    strength=LIKELY,
+                    severity="error",
+                )
+                for tool in ("msvc", "windows sdk")
             ),
             Sign("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=_TRITON_BUILD),
             Sign("cannot find crt", near=_TRITON_BUILD),
@@ -172,6 +186,9 @@ FAULTS = (
             Sign("c1083", line=r"\b(?:algorithm|crtdbg|cstddef|cstdint|cmath|corecrt|atomic|yvals\w*)\b"),
             Sign("c1083", near=_INDUCTOR_BUILD, unless=r"python\.h|cuda\.h|\.c\(", strength=VAGUE),
             Sign("c1034", near=_INDUCTOR_BUILD),
+            Sign("c++ compile error", near=r"command:\s+\S*\bcl(?:\.exe)? /", strength=VAGUE),
+            Sign("'cl' is not recognized"),
+            Sign("failed to find cl.exe"),
             Sign("lnk1104", line=r"\.lib", near=r"cppcompileerror|compile error", unless="python3"),
             Sign("unrecognized command", line=r"-std=(?:c|gnu)\+\+", near=_INDUCTOR_BUILD),
         ),
@@ -203,8 +220,14 @@ FAULTS = (
         _NO_TRITON,
         _libcuda,
         (
-            Sign("-lcuda", line=r"cannot find -lcuda\b|unable to find library -lcuda\b|ld: .{0,60}-lcuda\b"),
-            Sign("libcuda.so", line=r"cannot f(?:ou|i)nd|cannot open shared|not found|failed to open"),
+            Sign(" -lcuda", line=r"(?:cannot find|unable to find library|\bld: .{0,60}) -lcuda\b"),
+            Sign("libcuda.so", line=r"cannot f(?:ou|i)nd"),
+            Sign(
+                "libcuda.so",
+                line=r"cannot open shared|not found|failed to open",
+                near="triton|inductor|cuda_utils",
+            ),
+            Sign("error: libcuda.so", line="cannot open shared", strength=LIKELY),
             Sign("/sbin/ldconfig", line=rf"no such file|{_FAILED}|permission denied"),
             Sign("assertionerror", frames=r"in libcuda_dirs\Z"),
         ),
@@ -233,6 +256,7 @@ FAULTS = (
             ),
             Sign("triton only support cuda"),
             Sign("failed to find cuda.", strength=LIKELY, severity="warning"),
+            Sign("failed to find cuda.", near=_BUILD_FAILED, strength=LIKELY, severity="error"),
             Sign("cannot find cuda_home"),
             Sign("cuda_home environment variable is not set"),
             Sign("mismatches the version that was used to compile"),
@@ -267,13 +291,14 @@ FAULTS = (
             else _own_tools(machine)
         ),
         (
-            Sign("ptxas", line=r"ptxas(?:\.exe)?[`']? failed with error code", strength=LIKELY),
+            Sign("failed with error code", line="ptxas", strength=LIKELY),
             Sign(_FAILED, line=r"ptxas(?:-blackwell)?(?:\.exe)?[ '\"]", strength=LIKELY),
             Sign("died with <signals", line="ptxas", strength=LIKELY),
             Sign("ptxaserror", strength=LIKELY),
             Sign("internal triton ptx codegen error", strength=LIKELY),
             Sign("ptxas fatal", strength=LIKELY),
-            Sign("ptxas", line=r"please run `?ptxas|ptxas\S{0,5} raised sigsegv", strength=LIKELY),
+            Sign("to confirm that this is a bug in", line="ptxas", strength=LIKELY),
+            Sign("raised sigsegv", line="ptxas", strength=LIKELY),
         ),
         follows=(
             "ptxas-too-old",

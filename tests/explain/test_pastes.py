@@ -1,0 +1,143 @@
+"""The same faults in the forms in which people really paste them."""
+
+import json
+
+import pytest
+
+from accelguard.diagnostics.explain import UnreadableLog, decode, explain
+from support.logs import CASES, LOGS, is_right, named
+
+START = r"""** Platform: Windows
+** Python version: 3.12.7 (tags/v3.12.7:0b05ead, Oct  1 2024, 03:06:41) [MSC v.1941 64 bit (AMD64)]
+** Python executable: D:\AI tools\python_embeded\python.exe
+pytorch version: 2.7.1+cu128
+Device: cuda:0 NVIDIA GeForce RTX 5090 : cudaMallocAsync
+Found comfy_kitchen backend triton: {'unavailable_reason': "ImportError: No module named 'triton'"}
+[pack] No module named 'flash_attn'
+Using sage attention
+Starting server
+"""
+SHAPES = "mat1 and mat2 shapes cannot be multiplied (77x768 and 4096x5120)"
+WORKFLOW = {"nodes": [{"type": "Note", "widgets_values": ["If you get CUDA out of memory, [lower] it"]}]}
+
+
+def each_line(template):
+    return lambda log: "\n".join(template.format(line) for line in log.split("\n"))
+
+
+def report(kind, message, logs="", frames=""):
+    return (
+        f"# ComfyUI Error Report\n## Error Details\n- **Node Type:** KSampler\n- **Exception Type:** {kind}\n"
+        f"- **Exception Message:** {message}\n## Stack Trace\n```\n{frames}\n```\n## System Information\n"
+        f"- **OS:** nt\n## Logs\n```\n{logs}\n```\n## Attached Workflow\n```\n{json.dumps(WORKFLOW)}\n```\n"
+    )
+
+
+FORMS = {
+    "plain": str,
+    "crlf": lambda log: log.replace("\n", "\r\n"),
+    "colours": each_line("\x1b[1;31m{}\x1b[0m"),
+    "stamps": each_line("2025-10-11T13:30:59.035493 - {}"),
+    "manager log": each_line("[2025-09-13 21:35:38.284] {}"),
+    "docker": each_line("comfy-1  | {}"),
+    "quoted": each_line("> {}"),
+    "flattened": lambda log: 'File "a.py", line 1, in f x = g() ' * 300 + log.replace("\n", " "),
+    "json": lambda log: json.dumps({"exception_message": log}),
+    "repeated": lambda log: f"{log}\n" * 20,
+    "whole console": lambda log: f"{START}got prompt\n  5%|\u258c  | 1/20\r 10%|\u2588  | 2/20\r{log}\n",
+    "whole report": lambda log: report("RuntimeError", "see the logs", f"{START}got prompt\n{log}"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_log_in_every_form(form):
+    found = {case["id"]: named(explain(FORMS[form](case["log"]))) for case in CASES}
+    assert {case["id"]: found[case["id"]] for case in CASES if not is_right(case, found[case["id"]])} == {}
+    assert all(len(ids) == len(set(ids)) for ids in found.values())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_unicode_encodings(encoding):
+    assert decode(LOGS["msvc-python-h-ru"].encode(encoding)) == LOGS["msvc-python-h-ru"]
+
+
+@pytest.mark.parametrize(
+    ("case", "page"),
+    [
+        ("msvc-python-h-ru", "cp1251"),
+        ("msvc-python-h-ru", "cp866"),
+        ("bad-cc-env-zh-tw", "cp950"),
+        ("sdcpp-exit-3221225725", "gbk"),
+        ("pagefile-fr", "cp1252"),
+        ("pagefile-fr", "cp850"),
+    ],
+)
+def test_legacy_code_pages(case, page):
+    assert decode(LOGS[case].encode(page)) == LOGS[case]
+
+
+def test_a_utf16_log_that_another_program_appended_to():
+    data = START.encode("utf-16") + LOGS["cpu-allocator"].encode()
+    assert named(explain(decode(data))) == ["ram-exhausted"]
+
+
+def test_a_screenshot_is_refused():
+    with pytest.raises(UnreadableLog, match="picture"):
+        decode(b"\x89PNG\r\n\x1a\n")
+
+
+def test_lines_that_a_console_wrapped():
+    text = "\n".join(
+        line[at : at + 80] for line in LOGS["ptx-version-86"].split("\n") for at in range(0, len(line), 80)
+    )
+    assert "Unsupported .version" not in text
+    assert named(explain(text)) == ["ptxas-too-old"]
+
+
+def test_a_report_is_about_its_own_error_and_reads_its_frames():
+    frames = '  File "C:\\v\\Lib\\site-packages\\triton\\runtime\\cache.py", line 69, in get_group\n'
+    text = report(
+        "json.decoder.JSONDecodeError", "Expecting value", f"got prompt\n{LOGS['sd15-160']}", frames
+    )
+    assert named(explain(text)) == ["compile-cache-corrupt", "sage-head-dim"]
+
+
+def test_an_ordinary_error_among_harmless_notices_is_no_fault():
+    logs = f"WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions.\n{START}got prompt"
+    result = explain(report("RuntimeError", SHAPES, logs))
+    assert named(result) == []
+    assert "knows no fault" in result.note and SHAPES in result.note
+
+
+def test_a_workflow_alone_is_no_fault():
+    assert explain(json.dumps(WORKFLOW, indent=2)).findings == []
+
+
+def test_an_earlier_job_is_not_blamed_for_the_last():
+    result = explain(f"got prompt\n{LOGS['allocation-on-device']}\ngot prompt\nRuntimeError: {SHAPES}")
+    assert [(found.id, found.severity) for found in result.findings] == [("vram-exhausted", "warning")]
+    assert SHAPES in result.note
+
+
+def test_a_fallback_is_a_warning():
+    assert explain(LOGS["fp32-harmless-fallback"]).findings[0].severity == "warning"
+
+
+def test_the_fix_uses_the_facts_of_the_text():
+    result = explain(START + "got prompt\nModuleNotFoundError: No module named 'triton.common'")
+    command = result.findings[0].fix.split("\n")[1]
+    assert command.startswith(r'    "D:\AI tools\python_embeded\python.exe" -s -m pip install')
+    assert command.endswith('"triton-windows==3.3.*"')
+    assert result.facts["GPU architecture"] == "sm120"
+
+
+def test_the_fix_uses_no_fact_of_this_machine(monkeypatch):
+    monkeypatch.setattr("accelguard.faults.Machine.here", lambda: pytest.fail("looked at this machine"))
+    result = explain("ModuleNotFoundError: No module named 'triton'")
+    assert result.facts == {} and "\n    python -m pip" in result.findings[0].fix
+
+
+@pytest.mark.parametrize("path", [r"C:\a&calc\python.exe", r"C:\%X%\python.exe", "/a/$(id)/bin/python"])
+def test_a_path_that_a_shell_would_act_on_never_reaches_a_command(path):
+    result = explain(f"** Python executable: {path}\nModuleNotFoundError: No module named 'triton'")
+    assert "\n    python -m pip" in result.findings[0].fix

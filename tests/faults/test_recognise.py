@@ -1,0 +1,84 @@
+import pytest
+
+from accelguard.faults import recognise
+from support.logs import CASES, LOGS, is_right
+
+SITE = "/opt/venv/lib/python3.12/site-packages"
+NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+
+
+def ids(text):
+    return [match.id for match in recognise(text)]
+
+
+def frame(path, function="f"):
+    return f'  File "{SITE}/{path}", line 7, in {function}\n'
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_labelled_logs(case):
+    assert is_right(case, ids(case["log"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (frame("sageattention/core.py") + frame("torch/_ops.py") + NO_KERNEL, "sage-arch-unsupported"),
+        (frame("xformers/ops/fmha/cutlass.py") + NO_KERNEL, "xformers-mismatch"),
+        (frame("torch/nn/functional.py") + NO_KERNEL, "torch-arch-missing"),
+        (
+            f"{LOGS['pascal-dropped-by-torch']}\n{frame('sageattention/core.py')}{NO_KERNEL}",
+            "torch-arch-missing",
+        ),
+        ("It was an access violation (0xC0000005).\nExit code: -1073741571", "stack-overflow-crash"),
+        ("The process ended with exit code -9.", "ram-exhausted"),
+        ("The process ended with exit code -11.", "native-crash"),
+        ("  0%|   | 0/20 [00:00<?, ?it/s]Killed", "ram-exhausted"),
+        (f"{LOGS['tcc-command-only']}\ntcc: error: include file 'cuda.h' not found", "cuda-toolkit-unusable"),
+        (f"{LOGS['ptxas-blank-4090']}\n{LOGS['ptx-version-86']}", "ptxas-too-old"),
+        (
+            "ptxas x.ptx, line 3; error : Feature 'cvt with .e4m3x2' requires .target sm_89",
+            "fp8-unsupported-arch",
+        ),
+        ("ptxas fatal : Value 'sm_61' is not defined for option 'gpu-name'", "gpu-too-old"),
+        ("Can't import SageAttention: No module named 'triton'", "triton-missing"),
+        ("RuntimeError: No CUDA GPUs are available", "gpu-not-found"),
+        (r'OSError: [WinError 126] Error loading "C:\v\torch\lib\fbgemm.dll" or one of', "torch-dll-load"),
+    ],
+)
+def test_one_root_cause_gives_one_match(text, expected):
+    assert ids(text) == [expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        frame("a.py") + "    except torch.OutOfMemoryError:\nKeyError: 'x'",
+        frame("a.py") + '    check(ok, "CUDA out of memory")\nKeyError: 1',
+        'raise RuntimeError("Failed to find C compiler. Please specify via CC")',
+        '    assert headdim in [64, 96, 128], "headdim should be in [64, 96, 128]."',
+        "Warning: Could not load sageattention: No module named 'sageattention'",
+        "Found backend cuda: {'unavailable_reason': 'ImportError: libcuda.so.1: cannot open shared'}",
+        "UserWarning: 1Torch was not compiled with flash attention.",
+        "Warning: Ran out of memory when regular VAE decoding, retrying with tiled VAE decoding.",
+        "MIOpen(HIP): Warning [IsEnoughWorkspace] Solver <GemmFwdRest>, workspace required: 150994944",
+        "Windows fatal exception: code 0x8001010d",
+        "The process ended with exit code 1.",
+        "allocated 3221225725 bytes; seed 13221225477; error code 139",
+        "torch._dynamo.exc.TorchRuntimeError: Failed running mm(*(FakeTensor(...)): a and b must "
+        "have same reduction dim\n\nfrom user code:",
+        frame("comfy/app_settings.py") + "json.decoder.JSONDecodeError: Expecting value",
+        frame("pack/nodes.py") + "UnicodeDecodeError: 'gbk' codec can't decode byte 0x80",
+        r"PermissionError: [WinError 5] Access is denied: 'D:\ComfyUI\output\a.png'",
+        "ImportError: DLL load failed while importing cv2: The specified module could not be found.",
+        f"{SITE}/triton/runtime/interpreter.py:4: RuntimeWarning: invalid value encountered in cast",
+    ],
+)
+def test_decoys_match_nothing(text):
+    assert ids(text) == []
+
+
+def test_the_latest_job_comes_first():
+    first, second = LOGS["allocation-on-device"], LOGS["sd15-160"]
+    assert ids(f"got prompt\n{first}\ngot prompt\n{second}") == ["sage-head-dim", "vram-exhausted"]
+    assert ids(f"got prompt\n{second}\ngot prompt\n{first}") == ["vram-exhausted", "sage-head-dim"]
