@@ -33,6 +33,7 @@ _ASIDE = (
     r"warn|\binfo\b|not available|unavailable|could not (?:load|import)|optional|fall(?:ing|s)? ?back"
     r"|will (?:not )?(?:be|use)|disabl|skipping|ignor|error caught was|instead|^\W*note"
 )
+_NOTICE = "some optimizations will not be enabled"  # xformers, which then prints the error that it caught
 _STOPPED = r"!!! exception during|exception message|error occurred when executing"
 
 
@@ -111,7 +112,7 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
 
 def _places(folded: str, words: str) -> Iterator[int]:
     """Where the words stand, the last first: a log ends with its news."""
-    first = []
+    first: list[int] = []
     at = folded.find(words)
     while at >= 0 and len(first) < _FIRST:
         first.append(at)
@@ -144,6 +145,8 @@ def _severity(fault: Fault, sign: Sign, place: Place) -> Severity:
         return "warning"
     if fault.optional and (re.search(_ASIDE, place.line) or "_is_triton_available" in place.frames):
         return fault.optional
+    if fault.optional == "info" and not place.frames and _NOTICE in place.above[-300:]:
+        return "info"
     if fault.severity == "error" and re.search(_SURVIVED, place.line):
         return "warning"
     return fault.severity

@@ -16,8 +16,8 @@ VAGUE, LIKELY, CERTAIN = range(3)
 class Sign(NamedTuple):
     """One wording of a fault.
 
-    `words` is plain lower-case text. The conditions are regular expressions, tried only around a place that has
-    the words, which keeps the search linear. All see the log in lower case, with `/` for each backslash.
+    `words` is plain text. The conditions are regular expressions, tried only around a place that has
+    the words, which keeps the search linear. All are written in lower case, with `/` for each backslash.
     """
 
     words: str

@@ -31,6 +31,7 @@ _TRITON_NAMES = (
     r"(?:'|\b)(?:compiledkernel|kernelmetadata|jitfunction|attrsdescriptor|astsource|cudaoptions|gputarget"
     r"|autotuner|cudadriver|cudautils|cudalauncher)\b"
 )
+_NOT_TRACING = r"observed exception|making fake tensor call|out ?of ?memory|cuda error"
 _NO_COMPILE = "remove the compile node from the workflow"
 _VC_RUNTIME = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
@@ -347,7 +348,7 @@ FAULTS = (
         "error stays, replace the node with AccelGuard Compile, which leaves such parts uncompiled.",
         (
             *(
-                Sign(words, unless=r"observed exception|making fake tensor call", strength=LIKELY)
+                Sign(words, unless=_NOT_TRACING, strength=LIKELY)
                 for words in (
                     "_dynamo.exc.unsupported",
                     "internaltorchdynamoerror",
@@ -373,6 +374,13 @@ FAULTS = (
                 strength=VAGUE,
             ),
             Sign("from user code:", frames=r"_dynamo/exc\.py in unimplemented\w*\Z", strength=VAGUE),
+            Sign("variable' object has no attribute", near="from user code", strength=VAGUE),
+            Sign(
+                "explanation: ",
+                line=r"explanation: (?:detected data-dependent|dynamo (?:does not|cannot|developers))",
+                near="from user code",
+                strength=VAGUE,
+            ),
             Sign("dynamo is not supported on python"),
             Sign("not yet supported for torch.compile"),
             Sign("torch.compile is not supported on python"),

@@ -74,7 +74,12 @@ FAULTS = (
         "It cannot use the GPU. Installing a node pack often replaces the GPU build with this one.",
         _gpu_build,
         (
-            Sign("torch not compiled with", line=r"with (?:cuda|xpu|rocm) enabled", strength=LIKELY),
+            Sign(
+                "torch not compiled with",
+                line=r"with (?:cuda|xpu|rocm) enabled",
+                unless="warning",
+                strength=LIKELY,
+            ),
             Sign("pytorch is not linked with support for cuda devices"),
             Sign("cannot initialize cuda without aten_cuda library"),
             Sign("module 'torch._c' has no attribute '_cuda_"),
@@ -201,6 +206,7 @@ FAULTS = (
             Sign("the file might be corrupted", line="unexpected eof"),
             Sign("invalid magic number; corrupt file"),
             Sign("gguf magic invalid"),
+            Sign("unsupported operand 60", strength=LIKELY),  # the "<" that starts a web page
             Sign("invalid_protobuf", line="load model from"),
             Sign("corrupted model: one of"),
             Sign("ran out of input", frames=_MODEL_READER, strength=LIKELY),

@@ -7,7 +7,7 @@ from ..shell import run, set_variable
 
 _NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention's Triton kernels fail."
 _ABSENT = r"no such file|not found|c1083|lnk1104|lnk1181|cannot (?:open|find)"
-_TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+runtime|/main\.c\b"
+_TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+(?:runtime|backends)|\bmain\.c\b"
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
 _C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
 _FAILED = "returned non-zero exit status"
@@ -144,7 +144,7 @@ FAULTS = (
             Sign("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
             Sign("'cc1'", line="cannot execute|error trying to exec"),
             *(
-                Sign(words, line=rf"{_C_HEADERS}'?(?::| file)? (?:{_ABSENT})", near=_TRITON_BUILD)
+                Sign(words, line=rf"{_C_HEADERS}\W?(?::| file)? (?:{_ABSENT})", near=_TRITON_BUILD)
                 for words in ("fatal error", "include file")
             ),
             Sign(": error c2", line=_TRITON_BUILD, strength=LIKELY),

@@ -43,6 +43,16 @@ def test_labelled_logs(case):
         ("ptxas fatal : Value 'sm_61' is not defined for option 'gpu-name'", "gpu-too-old"),
         ("Can't import SageAttention: No module named 'triton'", "triton-missing"),
         ("RuntimeError: No CUDA GPUs are available", "gpu-not-found"),
+        ("InternalTorchDynamoError: OutOfMemoryError: CUDA out of memory.", "vram-exhausted"),
+        (
+            "main.c(1): fatal error C1083: \u201cstdlib.h\u201d: No such file\ncuda_utils",
+            "c-compiler-missing",
+        ),
+        ("WeightsUnpickler error: Unsupported operand 60", "model-file-corrupt"),
+        (
+            "AttributeError: 'TensorVariable' object has no attribute 'x'\nfrom user code:",
+            "dynamo-unsupported",
+        ),
         (r'OSError: [WinError 126] Error loading "C:\v\torch\lib\fbgemm.dll" or one of', "torch-dll-load"),
     ],
 )
@@ -63,6 +73,7 @@ def test_one_root_cause_gives_one_match(text, expected):
         "Warning: Ran out of memory when regular VAE decoding, retrying with tiled VAE decoding.",
         "MIOpen(HIP): Warning [IsEnoughWorkspace] Solver <GemmFwdRest>, workspace required: 150994944",
         "Windows fatal exception: code 0x8001010d",
+        "some optimizations will not be enabled.\nModuleNotFoundError: No module named 'triton'",
         "The process ended with exit code 1.",
         "allocated 3221225725 bytes; seed 13221225477; error code 139",
         "torch._dynamo.exc.TorchRuntimeError: Failed running mm(*(FakeTensor(...)): a and b must "
