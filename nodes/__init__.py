@@ -3,8 +3,10 @@
 import logging
 
 from comfy_api.latest import ComfyExtension, io
+from server import PromptServer
 
 from ..isolation import journal
+from . import routes
 from .attention import AccelGuardAttention
 from .compile import AccelGuardCompile
 from .vae import AccelGuardVAE
@@ -16,9 +18,13 @@ class AccelGuardExtension(ComfyExtension):
 
 
 def load_extension() -> ComfyExtension:
-    for found in journal.earlier_crashes():
-        line = f"{found.title} [{found.id}]. {found.evidence} Fix: {found.fix}"
-        logging.getLogger("accelguard").warning(
-            "AccelGuard: an earlier run crashed. %s", " ".join(line.split())
-        )
+    # Not in `on_load`, which ComfyUI 0.3.64 never calls.
+    if routes.register(PromptServer.instance):
+        _log_earlier_crashes()
     return AccelGuardExtension()
+
+
+def _log_earlier_crashes() -> None:
+    for found in journal.earlier_crashes():
+        line = " ".join(f"{found.title} [{found.id}]. {found.evidence} Fix: {found.fix}".split())
+        logging.getLogger("accelguard").warning("AccelGuard, from an earlier run: %s", line)

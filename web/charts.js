@@ -1,0 +1,128 @@
+/** Draw the last run. A figure that was not measured is left out. */
+
+import { element } from "./dom.js";
+import { text } from "./text.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+
+/**
+ * @param {NodeStatus} status
+ * @param {boolean} numbered whether the job had several nodes of this kind
+ */
+export function runCard(status, numbered) {
+  const words = text();
+  const parts = [...attention(status.figures), ...compile(status.figures), ...vae(status.figures)];
+  if (typeof status.figures.error === "number") {
+    parts.push(pair(words.largestError, percent(status.figures.error)));
+  }
+  if (!parts.some(Boolean)) return null;
+  const title = `${words.guards[status.guard]}${numbered ? ` #${status.node}` : ""}`;
+  return element("div", { class: "ag-run", "data-guard": status.guard }, element("h4", {}, title), ...parts);
+}
+
+/**
+ * @param {Figures} figures
+ * @returns {Child[]}
+ */
+function attention({ calls, kernels = [], exact = [], repairs = [], ...figures }) {
+  if (!calls) return [];
+  const words = text();
+  /** @type {(label: string, count: number, plain: boolean) => HTMLElement} */
+  const share = (label, count, plain) => bar(label, `${count} · ${percent(count / calls)}`, count / calls, plain);
+  return [
+    chart(words.callsByKernel, [
+      ...kernels.map((row) => share(row.label, row.calls, false)),
+      ...exact.map((row) => share(words.labelled(words.exact, row.text), row.calls, true)),
+    ]),
+    race(words.timeInCalls, [words.fastKernels, figures.kernel_seconds], [words.exact, figures.exact_seconds]),
+    repairs.length > 0 && note(words.labelled(words.repairs, repairs.map((row) => row.text).join(", "))),
+    figures.interpreted && note(words.interpreted),
+    !!figures.redone_steps && pair(words.redoneSteps, String(figures.redone_steps)),
+  ];
+}
+
+/**
+ * @param {Figures} figures
+ * @returns {Child[]}
+ */
+function compile({ compile_seconds: spent, compiled_seconds: fast, eager_seconds: slow }) {
+  const words = text();
+  if (typeof fast !== "number" || typeof slow !== "number") {
+    return spent ? [pair(words.spentCompiling, seconds(spent))] : [];
+  }
+  const saved = slow - fast;
+  return [
+    race(words.timeInBlocks, [words.compiled, fast], [words.notCompiled, slow]),
+    !!spent && race(words.payBack, [words.savedInJob, Math.max(saved, 0)], [words.spentCompiling, spent]),
+    saved <= 0 && note(words.noGain),
+    !!spent && saved > 0 && saved < spent && note(words.paidBackAfter(Math.ceil(spent / saved))),
+  ];
+}
+
+/**
+ * @param {Figures} figures
+ * @returns {Child[]}
+ */
+function vae(figures) {
+  const words = text();
+  return /** @type {const} */ (["encode", "decode"]).map((direction) => {
+    const run = figures[direction];
+    if (!run) return null;
+    const how = [words.vaeStep(run.step), run.dtype, run.device, run.tile && `${run.tile} px`];
+    return pair(words[direction], [...new Set(how.filter(Boolean))].join(" · "));
+  });
+}
+
+/**
+ * Two times on one scale.
+ *
+ * @param {string} caption
+ * @param {[string, number | null | undefined]} first
+ * @param {[string, number | null | undefined]} second
+ */
+function race(caption, [label, time], [otherLabel, otherTime]) {
+  if (typeof time !== "number" || typeof otherTime !== "number") return null;
+  const longest = Math.max(time, otherTime) || 1;
+  return chart(caption, [
+    bar(label, seconds(time), time / longest, false),
+    bar(otherLabel, seconds(otherTime), otherTime / longest, true),
+  ]);
+}
+
+/**
+ * @param {string} caption
+ * @param {HTMLElement[]} bars
+ */
+const chart = (caption, bars) => element("figure", {}, element("figcaption", {}, caption), ...bars);
+
+/**
+ * @param {string} label
+ * @param {string} value
+ * @param {number} share from 0 to 1
+ * @param {boolean} plain
+ */
+function bar(label, value, share, plain) {
+  const fill = element("div", { class: plain ? "ag-plain" : "ag-fast" });
+  fill.style.width = `${100 * share}%`;
+  const track = element("div", { class: "ag-track", "aria-hidden": "true" }, fill);
+  return element("div", { class: "ag-bar" }, pair(label, value), track);
+}
+
+/**
+ * @param {string} label
+ * @param {string} value
+ */
+const pair = (label, value) =>
+  element("div", { class: "ag-row" }, element("span", {}, label), element("span", { class: "ag-value" }, value));
+
+/** @param {string} sentence */
+const note = (sentence) => element("p", { class: "ag-muted" }, sentence);
+
+/** @param {number} value */
+const rounded = (value) => String(Number(value.toPrecision(3)));
+
+/** @param {number} share */
+const percent = (share) => (share > 0 && share < 1e-5 ? "< 0.001%" : `${rounded(100 * share)}%`);
+
+/** @param {number} time */
+const seconds = (time) => (time >= 1 || time === 0 ? `${rounded(time)} s` : `${rounded(1000 * time)} ms`);

@@ -1,0 +1,79 @@
+/** Draw a finding: its impact, its evidence, and its fix with a button to copy it. */
+
+import { button, copy, element, mark } from "./dom.js";
+import { text, titleOf } from "./text.js";
+
+const COMMAND = "    ";
+
+/**
+ * @param {Finding} finding
+ * @param {string[]} sources
+ */
+export function findingCard(finding, sources = []) {
+  const words = text();
+  return element(
+    "article",
+    { class: `ag-finding ag-edge-${finding.severity}`, "data-finding": finding.id, tabindex: "-1" },
+    element(
+      "div",
+      { class: "ag-finding-top" },
+      mark(finding.severity, words.severities[finding.severity]),
+      element("span", { class: "ag-muted" }, sources.join(" · ")),
+    ),
+    element("h4", {}, titleOf(finding)),
+    element("p", { lang: "en" }, ...prose(finding.impact)),
+    fix(finding.fix),
+    element(
+      "details",
+      {},
+      element("summary", {}, words.evidence),
+      element("pre", { tabindex: "0" }, `[${finding.id}] ${finding.evidence}`),
+    ),
+  );
+}
+
+/** @param {string} fixText */
+function fix(fixText) {
+  /** @type {{ command: boolean, lines: string[] }[]} */
+  const parts = [];
+  for (const line of fixText.split("\n")) {
+    const command = line.startsWith(COMMAND);
+    if (!command || !parts.at(-1)?.command) parts.push({ command, lines: [] });
+    parts.at(-1)?.lines.push(line.trim());
+  }
+  const words = text();
+  const onlyProse = parts.every((part) => !part.command);
+  return element(
+    "div",
+    { class: "ag-fix" },
+    element("div", { class: "ag-row" }, element("h5", {}, words.fix), onlyProse && copyButton(fixText)),
+    ...parts.map(({ command, lines }) =>
+      command
+        ? element("div", { class: "ag-command" }, element("pre", {}, lines.join("\n")), copyButton(lines.join("\n")))
+        : element("p", { lang: "en" }, ...prose(lines[0])),
+    ),
+  );
+}
+
+/** @param {string} content */
+function copyButton(content) {
+  const words = text();
+  const made = button(
+    words.copy,
+    async () => {
+      made.textContent = (await copy(content)) ? words.copied : words.notCopied;
+      setTimeout(() => (made.textContent = words.copy), 2000);
+    },
+    "ag-small",
+  );
+  made.setAttribute("aria-live", "polite");
+  return made;
+}
+
+/**
+ * The catalogue marks names and flags with backticks.
+ *
+ * @param {string} sentence
+ */
+const prose = (sentence) =>
+  sentence.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));

@@ -1,0 +1,117 @@
+/** The status in the body of each of the pack's nodes. */
+
+import { button, element, mark, update } from "./dom.js";
+import { findingCard } from "./findings.js";
+import { showFinding } from "./sidebar.js";
+import { headline, mainProblem, worstFirst } from "./statuses.js";
+import { language, text, titleOf } from "./text.js";
+import { ownStatuses, rootGraph } from "./workflows.js";
+
+/** @type {Record<string, Guard | undefined>} */
+const GUARD_OF = {
+  AccelGuardAttention: "attention",
+  AccelGuardCompile: "compile",
+  AccelGuardVAE: "vae",
+  AccelGuardDiagnostics: "diagnostics",
+};
+// A fixed least size: a node that grew with its text would mark the workflow as changed.
+const GUARD_SIZE = { width: 320, height: 112 };
+const DIAGNOSTICS_SIZE = { width: 420, height: 260 };
+const MARGIN = 10;
+
+/** @type {WeakMap<GraphNode, { guard: Guard, body: HTMLElement }>} */
+const widgets = new WeakMap();
+
+/**
+ * @param {GraphNode} node
+ * @returns {boolean} whether it is one of the pack's
+ */
+export function addStatusWidget(node) {
+  const guard = GUARD_OF[node.comfyClass ?? ""];
+  if (!guard) return false;
+  const { width, height } = guard === "diagnostics" ? DIAGNOSTICS_SIZE : GUARD_SIZE;
+  const body = element("div", { class: "ag ag-node", tabindex: "0", role: "group", "data-capture-wheel": "true" });
+  body.dataset.guard = guard;
+  body.style.minHeight = `${height}px`;
+  const host = /** @type {GraphNode & WithDomWidgets} */ (node);
+  const widget = host.addDOMWidget("accelguard_status", "accelguard_status", body, {
+    serialize: false, // out of the prompt
+    margin: MARGIN,
+    getMinHeight: () => height + 2 * MARGIN,
+  });
+  widget.serialize = false; // out of the saved workflow
+  node.setSize([Math.max(node.size[0], width), node.computeSize()[1]]);
+  widgets.set(node, { guard, body });
+  return true;
+}
+
+/** @param {ServerState | null} state */
+export function paintNodes(state) {
+  const own = state ? ownStatuses(state) : new Map();
+  for (const [node, ids] of executionIds(rootGraph())) {
+    const widget = widgets.get(node);
+    if (!widget) continue;
+    /** @type {NodeStatus[]} */
+    const statuses = worstFirst(ids.map((id) => own.get(id)).filter((status) => status?.guard === widget.guard));
+    const shown = statuses.map(({ node, state, summary, findings }) => [node, state, summary, findings]);
+    update(widget.body, [shown, language()], () => {
+      const words = text();
+      widget.body.setAttribute("aria-label", words.labelled("AccelGuard", words.guards[widget.guard]));
+      widget.body.dataset.state = statuses[0]?.state ?? "idle";
+      if (!statuses.length) return [mark("idle", words.states.idle), muted(words.hints[widget.guard])];
+      const draw = widget.guard === "diagnostics" ? diagnosticsBody : guardBody;
+      return statuses.flatMap((status) => draw(status, ids.length > 1));
+    });
+  }
+}
+
+/**
+ * Every node with its execution ids. A node in a subgraph has one for each use of that subgraph.
+ *
+ * @param {Graph} graph
+ * @param {Map<GraphNode, string[]>} found
+ */
+function executionIds(graph, prefix = "", found = new Map()) {
+  for (const node of graph.nodes) {
+    found.set(node, [...(found.get(node) ?? []), `${prefix}${node.id}`]);
+    if (node.isSubgraphNode?.()) executionIds(node.subgraph, `${prefix}${node.id}:`, found);
+  }
+  return found;
+}
+
+/**
+ * @param {NodeStatus} status
+ * @param {boolean} numbered
+ */
+function guardBody(status, numbered) {
+  const words = text();
+  const problem = mainProblem(status);
+  const state = `${words.states[status.state]}${numbered ? ` #${status.node}` : ""}`;
+  // The server's summary says more, but only in English.
+  const summary = language() === "en" ? status.summary : headline(status);
+  return [
+    element(
+      "div",
+      { class: "ag-row" },
+      mark(status.state, state),
+      problem && button(words.showFix, () => showFinding(problem.id), "ag-small"),
+    ),
+    problem && element("p", { class: "ag-cause" }, titleOf(problem)),
+    element("p", { class: "ag-summary" }, summary),
+  ];
+}
+
+/** @param {NodeStatus} status */
+function diagnosticsBody({ state, summary, findings }) {
+  const words = text();
+  if (state === "busy") return [mark("busy", words.checking), muted(summary)];
+  const healthy = findings.every((finding) => finding.severity === "info");
+  return [
+    healthy && mark("ok", words.noProblem),
+    language() === "en" && element("p", { class: "ag-summary" }, summary),
+    ...findings.map((finding) => findingCard(finding)),
+  ];
+}
+
+/** @param {string} sentence */
+const muted = (sentence) => element("p", { class: "ag-muted" }, sentence);

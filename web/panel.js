@@ -1,0 +1,167 @@
+/** The sidebar panel. Its frame is built once, so that a pasted log and the focus outlast each update. */
+
+import { runCard } from "./charts.js";
+import { button, copy, element, mark, update } from "./dom.js";
+import { explainBox } from "./explain.js";
+import { findingCard } from "./findings.js";
+import { ask, current } from "./server.js";
+import { GUARDS, headline, latest, problems, worstFirst } from "./statuses.js";
+import { language, text } from "./text.js";
+import { forgetCauses } from "./toasts.js";
+
+export class Panel {
+  language = language();
+  #words = text();
+  #guards = element("div", { class: "ag-guards" });
+  #findings = element("div", { class: "ag-stack ag-findings" });
+  #lastRun = element("section", { class: "ag-last-run" });
+  #machine = element("section", { class: "ag-machine" });
+  #progress = element("div", { class: "ag-stack ag-progress", role: "status" });
+  #message = element("div", { class: "ag-stack ag-message", role: "status" });
+  #checkButton = button(this.#words.checkAgain, () => this.#act(() => this.#checkOrCancel()), "ag-primary");
+  /** The server start for which the quick check has been asked. */
+  #checkedStart = "";
+
+  root = element(
+    "div",
+    { class: "ag ag-panel", lang: this.language },
+    element("h2", {}, "AccelGuard"),
+    element(
+      "section",
+      {},
+      this.#guards,
+      element(
+        "div",
+        { class: "ag-actions" },
+        this.#checkButton,
+        button(this.#words.copyReport, () => this.#act(() => this.#copyReport())),
+        button(this.#words.forget, () => this.#act(() => this.#forget())),
+      ),
+      this.#progress,
+      this.#message,
+    ),
+    element("section", {}, element("h3", {}, this.#words.findings), this.#findings),
+    this.#lastRun,
+    explainBox(),
+    this.#machine,
+  );
+
+  /** The first look at the panel collects the facts, which starts no trial. */
+  opened() {
+    const state = current();
+    if (!state || state.check.result || state.start === this.#checkedStart) return;
+    this.#checkedStart = state.start;
+    ask("check", { probes: false }).catch((error) => this.#message.replaceChildren(error.message));
+  }
+
+  /** @param {ServerState | null} state */
+  paint(state) {
+    const words = this.#words;
+    const lines = GUARDS.map((guard) => ({ guard, statuses: state ? worstFirst(latest(state, guard)) : [] }));
+    update(this.#guards, lines, () => lines.map(({ guard, statuses }) => guardLine(guard, statuses)));
+
+    const found = state && problems(state);
+    update(this.#findings, found, () => {
+      if (!found) return [element("p", { class: "ag-muted" }, words.unreachable)];
+      if (!found.length) return [mark("ok", words.noProblem)];
+      const cards = found.map(({ finding, sources }) => findingCard(finding, sources));
+      return [...cards, words.inEnglish && element("p", { class: "ag-muted" }, words.inEnglish)];
+    });
+
+    update(this.#lastRun, lines, () => {
+      const cards = lines.flatMap(({ statuses }) => statuses.map((status) => runCard(status, statuses.length > 1)));
+      return cards.some(Boolean) ? [element("h3", {}, words.lastRun), ...cards] : [];
+    });
+
+    const check = state?.check;
+    this.#checkButton.textContent = check?.progress ? words.cancelCheck : words.checkAgain;
+    update(this.#progress, [check?.progress, check?.error, check?.result?.time], () => (check ? progress(check) : []));
+    update(this.#machine, check?.result ?? null, () => (check?.result ? [machine(check.result)] : []));
+    if (this.root.isConnected) this.opened();
+  }
+
+  /** @param {() => Promise<import("./dom.js").Child[]>} action gives what to tell the user */
+  async #act(action) {
+    this.#message.replaceChildren();
+    const told = await action().catch((error) => [error.message]);
+    if (told.length) this.#message.replaceChildren(element("p", {}, ...told));
+  }
+
+  async #checkOrCancel() {
+    await ask(current()?.check.progress ? "cancel" : "check", {});
+    return [];
+  }
+
+  async #copyReport() {
+    const { markdown } = await ask("report");
+    if (await copy(markdown)) return [this.#words.reportCopied];
+    const area = element("textarea", { rows: "6", readonly: "", "aria-label": this.#words.copyReport }, markdown);
+    return [this.#words.copyByHand, area];
+  }
+
+  async #forget() {
+    const { forgotten } = await ask("forget", {});
+    forgetCauses();
+    return [this.#words.forgotten(forgotten)];
+  }
+}
+
+/**
+ * @param {Guard} guard
+ * @param {NodeStatus[]} statuses worst first
+ */
+function guardLine(guard, statuses) {
+  const words = text();
+  const [worst] = statuses;
+  const mixed = worst?.state === "off" && statuses.some((status) => status.state !== "off");
+  const state = mixed ? "degraded" : (worst?.state ?? "idle");
+  return element(
+    "div",
+    { class: "ag-guard", "data-guard": guard, "data-state": state },
+    element("div", { class: "ag-row" }, element("b", {}, words.guards[guard]), mark(state, words.states[state])),
+    ...statuses.map((status) =>
+      element("p", { class: "ag-muted" }, statuses.length > 1 && `#${status.node} `, headline(status)),
+    ),
+  );
+}
+
+/** @param {ServerState["check"]} check */
+function progress({ progress, result, error }) {
+  const words = text();
+  if (progress) {
+    const { done, total, step, waiting } = progress;
+    const bar = element("progress", { "aria-label": words.checking, ...(total && { max: `${total}`, value: `${done}` }) });
+    const doing = total ? words.checkingStep(done + 1, total, step) : words.checking;
+    return [bar, element("p", { class: "ag-muted" }, waiting ? words.waitingForJob : doing)];
+  }
+  if (error) return [element("p", { class: "ag-cause" }, words.labelled(words.checkFailed, error))];
+  if (!result) return [];
+  const when = new Date(1000 * result.time).toLocaleTimeString(language(), { timeStyle: "short" });
+  const passed = result.checks.filter((row) => row.status === "ok").length;
+  const said = result.probes ? words.checkedAt(when, passed, result.checks.length) : words.onlyFacts;
+  return [element("p", { class: "ag-muted" }, said)];
+}
+
+/** @param {Report} report */
+function machine({ facts, checks }) {
+  const words = text();
+  const kinds = /** @type {const} */ ({ ok: "ok", failed: "error", skipped: "idle", crashed: "warning" });
+  return element(
+    "details",
+    {},
+    element("summary", {}, words.thisMachine),
+    element(
+      "dl",
+      {},
+      ...Object.entries(facts).flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
+    ),
+    ...checks.map(({ name, status, detail }) =>
+      element(
+        "div",
+        { class: "ag-check" },
+        element("div", { class: "ag-row" }, name, mark(kinds[status], words.checks[status])),
+        detail && element("p", { class: "ag-muted" }, detail),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,95 @@
+/** What the server's state comes to: the latest statuses, their words, and all the findings. */
+
+import { text } from "./text.js";
+import { ownStatuses } from "./workflows.js";
+
+/** @type {Guard[]} */
+export const GUARDS = ["attention", "compile", "vae"];
+const SEVERITIES = ["error", "warning", "info"];
+const STATES = ["busy", "off", "degraded", "working"];
+
+/** @param {NodeStatus[]} statuses */
+export const worstFirst = (statuses) =>
+  [...statuses].sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state));
+
+/**
+ * The guard's nodes in the last job that had any.
+ *
+ * @param {ServerState} state
+ * @param {Guard} guard
+ */
+export function latest(state, guard) {
+  const all = state.nodes.filter((status) => status.guard === guard);
+  const last = all.filter((status) => status.job === all.at(-1)?.job);
+  // A cached result shows on every node that was handed it, but it ran once.
+  return last.filter((status, index) => !last.slice(0, index).some((other) => sameRun(status, other)));
+}
+
+/**
+ * @param {NodeStatus} a
+ * @param {NodeStatus} b
+ */
+const sameRun = (a, b) => a.time === b.time && a.summary === b.summary;
+
+/** @param {NodeStatus} status */
+export const mainProblem = (status) => status.findings.find((finding) => finding.severity !== "info");
+
+/**
+ * One line in the user's language, where the figures allow it.
+ *
+ * @param {NodeStatus} status
+ */
+export function headline({ figures, state, summary }) {
+  const words = text();
+  if (state !== "busy") {
+    if (figures.calls) {
+      const kernels = figures.kernels ?? [];
+      const fast = kernels.reduce((sum, kernel) => sum + kernel.calls, 0);
+      const names = kernels.map((kernel) => kernel.label).join(", ");
+      return fast ? words.callsServed(names, fast, figures.calls) : words.allExact(figures.calls);
+    }
+    if (figures.compiled_blocks) return words.blocksCompiled(figures.compiled_blocks, figures.blocks ?? 0);
+    if (figures.compiled_blocks === 0) return words.uncompiled;
+    const steps = /** @type {const} */ (["encode", "decode"]).flatMap((direction) =>
+      figures[direction] ? [words.labelled(words[direction], words.vaeStep(figures[direction].step))] : [],
+    );
+    if (steps.length) return steps.join(" · ");
+  }
+  return summary.split("\n")[0];
+}
+
+/** @typedef {{ finding: Finding, sources: string[] }} Problem */
+
+/**
+ * Every finding that still stands, worst first, and each cause once.
+ *
+ * @param {ServerState} state
+ * @returns {Problem[]}
+ */
+export function problems(state) {
+  const words = text();
+  const statuses = new Set([
+    ...GUARDS.flatMap((guard) => latest(state, guard)),
+    ...latest(state, "diagnostics"),
+    ...ownStatuses(state).values(),
+  ]);
+  /** @type {(findings: Finding[], source: string) => Problem[]} */
+  const from = (findings, source) => findings.map((finding) => ({ finding, sources: [source] }));
+  const all = [
+    ...[...state.failures].reverse().flatMap((job) => from(job.findings, words.nodeFailed(job.node_type))),
+    ...[...statuses].flatMap((status) => from(status.findings, words.guards[status.guard])),
+    ...from(state.crashes, words.earlierRun),
+    ...from(state.check.result?.findings ?? [], words.machineCheck),
+  ].sort((a, b) => SEVERITIES.indexOf(a.finding.severity) - SEVERITIES.indexOf(b.finding.severity));
+
+  /** @type {Map<string, Problem>} */
+  const merged = new Map();
+  for (const { finding, sources } of all) {
+    const key = `${finding.id} ${finding.fix}`;
+    const first = merged.get(key) ?? { finding: { ...finding }, sources: [] };
+    if (!first.finding.evidence.includes(finding.evidence)) first.finding.evidence += `\n\n${finding.evidence}`;
+    first.sources = [...new Set([...first.sources, ...sources])];
+    merged.set(key, first);
+  }
+  return [...merged.values()];
+}

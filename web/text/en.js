@@ -1,0 +1,92 @@
+export const en = {
+  guards: { attention: "Attention", compile: "Compile", vae: "VAE", diagnostics: "Diagnostics" },
+  states: { idle: "Not run yet", busy: "Running", working: "Working", degraded: "Degraded", off: "Off" },
+  severities: { error: "Error", warning: "Warning", info: "Note" },
+  checks: { ok: "Passed", failed: "Failed", skipped: "Skipped", crashed: "Crashed" },
+  hints: {
+    attention: "After a run, this shows which kernel served the calls.",
+    compile: "After a run, this shows what was compiled and the time that it saved.",
+    vae: "After a run, this shows how the VAE was run.",
+    diagnostics: "Run the workflow to check this machine.",
+  },
+  /** @type {(label: string, value: string) => string} */
+  labelled: (label, value) => `${label}: ${value}`,
+
+  /** @type {(kernels: string, fast: number, all: number) => string} */
+  callsServed: (kernels, fast, all) => `${kernels} on ${fast} of ${all} calls`,
+  /** @param {number} calls */
+  allExact: (calls) => `Exact attention on all ${calls} calls`,
+  /** @type {(compiled: number, all: number) => string} */
+  blocksCompiled: (compiled, all) => `${compiled} of ${all} blocks compiled`,
+  uncompiled: "The model runs uncompiled",
+  encode: "Encode",
+  decode: "Decode",
+  /** @param {string} step */
+  vaeStep: (step) => step,
+
+  findings: "Findings",
+  noProblem: "No problem found",
+  inEnglish: "",
+  evidence: "Evidence",
+  fix: "Fix",
+  showFix: "Show the fix",
+  copy: "Copy",
+  copied: "Copied",
+  notCopied: "Not allowed",
+  /** @param {string} node */
+  nodeFailed: (node) => `${node} failed`,
+  earlierRun: "Earlier run",
+  machineCheck: "Machine check",
+  unreachable: "ComfyUI's server cannot be reached.",
+
+  checkAgain: "Check again",
+  cancelCheck: "Cancel the check",
+  checking: "Checking…",
+  /** @type {(number: number, total: number, step: string) => string} */
+  checkingStep: (number, total, step) => `Trial ${number} of ${total}: ${step}`,
+  waitingForJob: "The GPU trials are waiting for the queue to finish.",
+  checkFailed: "The check failed",
+  /** @type {(time: string, passed: number, all: number) => string} */
+  checkedAt: (time, passed, all) => `Checked at ${time}: ${passed} of ${all} checks passed.`,
+  onlyFacts: "Versions and files were looked at. Check again also tries the compilers and kernels.",
+  thisMachine: "This machine",
+  copyReport: "Copy bug report",
+  reportCopied: "Copied, with user names, home folders and tokens taken out.",
+  copyByHand: "The browser did not allow copying. Select the report here:",
+  forget: "Forget remembered failures",
+  /** @param {number} count */
+  forgotten: (count) => `Remembered results forgotten: ${count}. The next job tries everything again.`,
+
+  lastRun: "Last run",
+  callsByKernel: "Calls by kernel",
+  exact: "Exact attention",
+  fastKernels: "Fast kernels",
+  timeInCalls: "Time for the fast calls, from timed samples",
+  repairs: "Repairs",
+  interpreted: "Run by Triton's interpreter, which is for testing and is slow.",
+  redoneSteps: "Steps redone",
+  largestError: "Largest measured error",
+  timeInBlocks: "Time in the blocks, from timed samples",
+  compiled: "Compiled",
+  notCompiled: "Uncompiled",
+  payBack: "Gain against cost",
+  savedInJob: "Saved in this job",
+  spentCompiling: "Spent compiling",
+  noGain: "Compiling did not make this job faster.",
+  /** @param {number} jobs */
+  paidBackAfter: (jobs) => `It pays for itself after ${jobs} jobs like this one.`,
+
+  explainLog: "Explain a log",
+  pasteHere: "Paste an error or a console log, or drop a file here.",
+  explain: "Explain",
+  chooseFile: "Choose a file…",
+  reading: "Reading…",
+  logCut: "The log is over 2 MB, so only its start and its end were read.",
+
+  crashedEarlier: "This ended an earlier run of ComfyUI.",
+  /** @param {string} node */
+  stoppedBy: (node) => `This is why ${node} failed.`,
+  /** @param {string} guard */
+  foundBy: (guard) => `The ${guard} guard caught it.`,
+  fixIsInTab: "The fix is in the Guard tab of the sidebar.",
+};

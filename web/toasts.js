@@ -1,0 +1,111 @@
+/** One toast for each cause. What has been told is kept in the browser, so that a reload repeats nothing. */
+
+import { app } from "../../scripts/app.js";
+import { showFinding } from "./sidebar.js";
+import { mainProblem } from "./statuses.js";
+import { text, titleOf } from "./text.js";
+
+/** The frontend's types list only its own settings' ids. */
+const SETTING_ID = /** @type {"Comfy.Locale"} */ ("AccelGuard.Toasts");
+const STORAGE = "accelguard.told";
+const CAUSES_KEPT = 200;
+const LIFE_MS = 20_000;
+
+export const TOAST_SETTING = /** @type {const} */ ({
+  id: SETTING_ID,
+  name: "Show a toast for a new fault",
+  tooltip: "One for each cause: a failed job, a first fallback or an earlier crash.",
+  type: "boolean",
+  defaultValue: true,
+});
+
+/**
+ * `causes` have had their toast. `events` are the sightings that have been looked at, so that
+ * forgetting the causes does not bring an old one up again.
+ *
+ * @typedef {{ causes: string[], events: string[] }} Told
+ * @type {Told}
+ */
+let told = { causes: [], events: [] };
+
+/** @param {ServerState} state */
+export function toastNews(state) {
+  load();
+  const causes = new Set(told.causes);
+  const all = sightings(state);
+  for (const { event, cause, finding, lead, failed } of all) {
+    if (told.events.includes(event) || causes.has(cause)) continue;
+    // The guard that later goes round a crash or a failure has nothing new to say.
+    causes.add(cause).add(finding.id);
+    if (app.extensionManager.setting.get(SETTING_ID)) show(finding, lead, failed);
+  }
+  save({ causes: [...causes].slice(-CAUSES_KEPT), events: all.map(({ event }) => event) });
+}
+
+export function forgetCauses() {
+  load();
+  save({ ...told, causes: [] });
+}
+
+/** @param {ServerState} state */
+function sightings(state) {
+  const words = text();
+  const crashes = state.crashes
+    .filter((finding) => finding.severity !== "info")
+    .slice(0, 1)
+    .map((finding) => {
+      const event = `${finding.id} ${finding.evidence}`;
+      return { event, cause: event, finding, lead: words.crashedEarlier, failed: false };
+    });
+  // A failed job is news again after a restart, which is when a user learns whether the fix worked.
+  const failures = state.failures.map(({ job, node_type, findings: [finding] }) => {
+    const cause = `${finding.id} ${state.start}`;
+    return { event: `${job} failed`, cause, finding, lead: words.stoppedBy(node_type), failed: true };
+  });
+  const fallbacks = state.nodes.flatMap((status) => {
+    const finding = mainProblem(status);
+    if (!finding || status.guard === "diagnostics") return [];
+    const lead = words.foundBy(words.guards[status.guard]);
+    return [{ event: `${status.job} ${finding.id}`, cause: finding.id, finding, lead, failed: false }];
+  });
+  return [...crashes, ...failures, ...fallbacks];
+}
+
+/**
+ * @param {Finding} finding
+ * @param {string} lead
+ * @param {boolean} failed
+ */
+function show(finding, lead, failed) {
+  const words = text();
+  const { toast } = app.extensionManager;
+  const title = words.labelled("AccelGuard", titleOf(finding));
+  const detail = `${lead} ${words.fixIsInTab}`;
+  // Newer frontends have a method for each kind of toast, and those take a button.
+  const withButton = Reflect.get(toast, failed ? "error" : "warning");
+  if (typeof withButton === "function") {
+    const action = { label: words.showFix, onClick: () => showFinding(finding.id) };
+    withButton(title, { description: detail, duration: LIFE_MS, action });
+  } else {
+    toast.add({ severity: failed ? "error" : "warn", summary: title, detail, life: LIFE_MS });
+  }
+}
+
+function load() {
+  try {
+    const { causes, events } = JSON.parse(localStorage.getItem(STORAGE) ?? "");
+    told = { causes: [...causes], events: [...events] };
+  } catch {
+    // Nothing is stored yet, or storage is blocked: what this page remembers still holds.
+  }
+}
+
+/** @param {Told} next */
+function save(next) {
+  told = next;
+  try {
+    localStorage.setItem(STORAGE, JSON.stringify(told));
+  } catch {
+    // The frontend's drafts can fill the storage.
+  }
+}

@@ -1,0 +1,90 @@
+declare module "*/scripts/app.js" {
+  export const app: import("@comfyorg/comfyui-frontend-types").ComfyApp;
+}
+
+declare module "*/scripts/api.js" {
+  export const api: import("@comfyorg/comfyui-frontend-types").ComfyApi;
+}
+
+type ComfyApp = import("@comfyorg/comfyui-frontend-types").ComfyApp;
+type Graph = ComfyApp["rootGraph"];
+type GraphNode = Graph["nodes"][number];
+
+/** The frontend adds this method to every node, but its published types leave it out. */
+interface WithDomWidgets {
+  addDOMWidget(name: string, type: string, element: HTMLElement, options: DomWidget["options"]): DomWidget;
+}
+type DomWidget = import("@comfyorg/comfyui-frontend-types").DOMWidget<HTMLElement, string>;
+
+type Severity = "error" | "warning" | "info";
+type Guard = "attention" | "compile" | "vae" | "diagnostics";
+type GuardState = "busy" | "working" | "degraded" | "off";
+
+interface Finding {
+  id: string;
+  severity: Severity;
+  title: string;
+  evidence: string;
+  impact: string;
+  fix: string;
+}
+
+interface Report {
+  findings: Finding[];
+  facts: Record<string, string>;
+  checks: { name: string; status: "ok" | "failed" | "skipped" | "crashed"; detail: string }[];
+  note: string;
+}
+
+interface VaeRun {
+  step: string;
+  device: string;
+  dtype: string;
+  tile: number;
+}
+
+/** Each guard gives its own. Null or absent means not measured. */
+interface Figures {
+  error?: number | null;
+  calls?: number;
+  kernels?: { label: string; calls: number }[];
+  exact?: { text: string; calls: number }[];
+  repairs?: { text: string; calls: number }[];
+  interpreted?: boolean;
+  redone_steps?: number;
+  kernel_seconds?: number | null;
+  exact_seconds?: number | null;
+  blocks?: number;
+  compiled_blocks?: number;
+  compile_seconds?: number;
+  compiled_seconds?: number | null;
+  eager_seconds?: number | null;
+  encode?: VaeRun;
+  decode?: VaeRun;
+}
+
+interface NodeStatus {
+  workflow: string;
+  tab: string;
+  node: string;
+  job: string;
+  time: number;
+  guard: Guard;
+  state: GuardState;
+  summary: string;
+  findings: Finding[];
+  figures: Figures;
+}
+
+/** The reply of /accelguard/state. Nodes and failures come oldest first. */
+interface ServerState {
+  start: string;
+  nodes: NodeStatus[];
+  failures: { job: string; node_type: string; findings: Finding[] }[];
+  crashes: Finding[];
+  check: {
+    progress: { done: number; total: number; step: string; waiting: boolean } | null;
+    result: (Report & { probes: boolean; time: number }) | null;
+    error: string;
+  };
+}
