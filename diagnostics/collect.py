@@ -16,7 +16,7 @@ from typing import Any
 
 from .. import __version__
 from ..faults import Machine, errors
-from ..isolation import journal
+from ..isolation import child, journal
 from . import collect_gpus, collect_libraries, collect_memory, collect_tools
 from .snapshot import Python, Sighting, Snapshot, System
 
@@ -84,7 +84,9 @@ def _python(here: Machine) -> Python:
     scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
     include = Path(sysconfig.get_path("include", scheme))
     kind = "desktop" if _is_desktop_venv() else here.python_kind
-    python = Python(here.python, here.python_version, kind, str(include), headers="")
+    python = Python(
+        here.python, here.python_version, kind, str(include), headers="", of_comfyui=_other_python()
+    )
     if os.path.isfile(include / "Python.h"):
         with contextlib.suppress(OSError):
             found = re.search(rb'#define PY_VERSION\s+"([\d.]+)', (include / "patchlevel.h").read_bytes())
@@ -94,6 +96,18 @@ def _python(here: Machine) -> Python:
         files = (file for home in homes for file in Path(home, "libs").glob("python*.lib"))
         python.import_libraries = sorted({file.name.lower() for file in files})
     return python
+
+
+def _other_python() -> str:
+    """People who type `python` often get one that ComfyUI never uses."""
+    if child.ROOT.parent.name != "custom_nodes" or "comfy" in sys.modules:
+        return ""
+    comfyui = child.ROOT.parent.parent
+    homes = (comfyui.parent / "python_embeded", comfyui / ".venv", comfyui / "venv")
+    if any(os.path.realpath(home) == os.path.realpath(sys.prefix) for home in homes):
+        return ""
+    programs = (home / name for home in homes for name in ("python.exe", "Scripts/python.exe", "bin/python"))
+    return next((str(program) for program in programs if os.path.isfile(program)), "")
 
 
 def _is_desktop_venv() -> bool:

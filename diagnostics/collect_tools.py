@@ -31,7 +31,7 @@ def tools(snapshot: Snapshot) -> dict[str, Tool]:
         found = {"c": _tool("CC", "gcc", "clang")}
         found["c++"] = _tool("CXX", "clang++" if sys.platform == "darwin" else "g++")
     if home:
-        blackwell = any(gpu.vendor == "nvidia" and len(gpu.arch) > 4 for gpu in snapshot.gpus[:1])
+        blackwell = any(re.fullmatch(r"sm\d{3}", gpu.arch) for gpu in snapshot.gpus[:1])
         found["ptxas"] = _ptxas(home / "backends/nvidia/bin", blackwell)
     return found
 

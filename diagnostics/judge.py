@@ -116,7 +116,8 @@ def _finding(problem: Problem, machine: Machine) -> Finding:
     if problem.fault not in CATALOGUE:
         return finding("check-failed", f"{problem.fault}: {problem.evidence}", machine)
     found = finding(problem.fault, problem.evidence, machine, severity=problem.severity)
-    return replace(found, fix=problem.fix or found.fix, impact=problem.impact or found.impact)
+    own = {"title": problem.title, "impact": problem.impact, "fix": problem.fix}
+    return replace(found, **cast(Any, {name: text for name, text in own.items() if text}))
 
 
 def _add(findings: list[Finding], new: Finding) -> None:

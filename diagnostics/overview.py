@@ -67,7 +67,7 @@ def facts(snapshot: Snapshot) -> dict[str, str]:
     system, python, memory = snapshot.system, snapshot.python, snapshot.memory
     used = cards(snapshot)
     unused = [gpu for gpu in snapshot.gpus if gpu.vendor not in {card.vendor for card in used}]
-    libraries = snapshot.libraries or {}
+    libraries = {module: library for module in PROJECTS if (library := snapshot.library(module))}
     swap = "page file" if system.name == "windows" else "swap"
     shown = {
         "System": f"{system.name} {system.release}{' (WSL)' * system.wsl}".strip(),
@@ -76,7 +76,9 @@ def facts(snapshot: Snapshot) -> dict[str, str]:
         "Libraries": ", ".join(f"{lib.project or m} {lib.version}".strip() for m, lib in libraries.items()),
         "Not installed": ", ".join(module for module in PROJECTS if module not in libraries),
         "RAM": f"{size(memory.available)} free of {size(memory.total)}"
-        + ("" if memory.swap is None else f", {swap} {size(memory.swap) if memory.swap else 'none'}"),
+        + (
+            "" if memory.swap is None else f", {swap} {size(memory.swap) if memory.swap >= 2**20 else 'none'}"
+        ),
         "Variables": " ".join(f"{name}={value}" for name, value in system.variables.items()),
         "Comment": snapshot.comment,
     }

@@ -24,12 +24,18 @@ _FAULTS = {
 def torch(snapshot: Snapshot) -> Iterator[Step]:
     if snapshot.libraries is None:
         return
-    library = snapshot.library("torch")
-    if library and library.origin:
-        yield _import(snapshot, "torch", library, [], severity="error")
-    else:
-        evidence = f"{snapshot.python.path} finds no torch."
-        yield Step("import torch", "import torch", problems=[Problem("torch-missing", evidence)])
+    library, other, elsewhere = snapshot.library("torch"), snapshot.python.of_comfyui, ""
+    if other:
+        path = shell.quote(other, shell.shell_of(overview.machine(snapshot)))
+        elsewhere = f"Run doctor again with `--python {path}`, the Python beside this ComfyUI."
+    if not (library and library.origin):
+        problem = Problem("torch-missing", f"{snapshot.python.path} finds no torch.", fix=elsewhere)
+        yield Step("import torch", "import torch", problems=[problem])
+        return
+    if other:
+        evidence = f"This report is about {snapshot.python.path}."
+        yield Step("python", "ComfyUI's Python", problems=[Problem("other-python", evidence, fix=elsewhere)])
+    yield _import(snapshot, "torch", library, [], severity="error")
 
 
 def companions(snapshot: Snapshot) -> Iterator[Step]:

@@ -84,5 +84,6 @@ def _memory(snapshot: Snapshot, gpu: Gpu, model: Model, name: str, key: str) -> 
         impact = (
             "Loading it is likely to fail." if hopeless else f"Loading it may spill into the {swap}, or fail."
         )
-        problems = [Problem("ram-exhausted", detail, "error" if hopeless else "warning", impact=impact)]
+        title = "A model needs more RAM than is free"
+        problems = [Problem("ram-exhausted", detail, "error" if hopeless else "warning", "", impact, title)]
     return Step(f"{key} memory", f"memory for {name}", detail, problems, needs=[key])

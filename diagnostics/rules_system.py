@@ -74,7 +74,8 @@ def memory(snapshot: Snapshot) -> Iterator[Step]:
                 Problem("page-file-missing", f"There is {size(found.total)} of RAM, and no page file.")
             )
     elif found.available + found.swap_free < _GB // 2:
-        problems.append(Problem("ram-exhausted", f"Only {detail}, with no swap left.", "warning"))
+        evidence = f"Only {detail}, with no swap left."
+        problems.append(Problem("ram-exhausted", evidence, "warning", title="RAM is nearly full"))
     yield Step("memory", "memory", detail, problems)
 
 

@@ -1,5 +1,6 @@
 """Can Triton build its launcher and assemble a kernel, and can Inductor compile?"""
 
+import re
 from collections.abc import Iterator
 
 from ..faults import Severity, builds
@@ -117,6 +118,8 @@ def _ptxas(snapshot: Snapshot, ptxas: Tool, gpu: Gpu) -> Problem | None:
         return Problem("gpu-too-old", f"{gpu.name} is {gpu.arch}.", "warning")
     if sm >= 100 and version < ((12, 8) if sm in (100, 101, 120) else (12, 9)):
         return Problem("ptxas-too-old", f"{which}, which does not know {gpu.name} ({gpu.arch}).")
-    if builds.numbers(triton_version)[:2] == (3, 0) and version == (12, 6):
-        return Problem("ptxas-too-old", f"{which} and takes PTX 8.5, but Triton {triton_version} writes 8.6.")
+    # Before 3.2, Triton takes CUDA 12.n to mean PTX 8.n, which has been one too many since 12.6.
+    if re.fullmatch(r"3\.[01]\.0", triton_version) and (12, 6) <= version < (13,):
+        taken = f"takes PTX 8.{version[1] - 1}, but Triton {triton_version} writes 8.{version[1]}"
+        return Problem("ptxas-too-old", f"{which} and {taken}.")
     return None

@@ -24,6 +24,7 @@ class Python:
     include: str = ""  # where Python.h belongs
     headers: str | None = None  # the version in the headers there; empty if there are none
     import_libraries: list[str] | None = None  # the files in `libs`, on Windows
+    of_comfyui: str = ""  # the Python of the ComfyUI that holds the pack, if that is another
 
 
 @dataclass

@@ -53,27 +53,44 @@ def load(path: str) -> Snapshot:
     if len(raw) > _LARGEST:
         raise InputError(f"{path} is too large to be a snapshot. {again}")
     try:
-        data = json.loads(_text(raw))
+        data = json.loads(_unfenced(_text(raw)))
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not a whole snapshot: it is not valid JSON ({error}). {again}"
         ) from error
-    if not isinstance(data, dict) or type(data.get(_MARK)) is not int:
+    if not isinstance(data, dict) or _MARK not in data:
         what = (
             "a report, not a snapshot" if isinstance(data, dict) and "findings" in data else "not a snapshot"
         )
         raise InputError(f"{path} is {what}. {again}")
     if data[_MARK] != FORMAT:
-        raise InputError(
-            f"{path} is in snapshot format {data[_MARK]}, and this AccelGuard reads {FORMAT}. Update it."
-        )
+        given = json.dumps(data[_MARK])[:20]
+        raise InputError(f"{path} is in snapshot format {given}. This AccelGuard reads {FORMAT}: update it.")
     try:
         snapshot = decode(Snapshot, data)
-        if not (snapshot.system.name or snapshot.gaps):
-            raise ValueError("system.name is missing")
+        _check_words(snapshot)
     except ValueError as error:
         raise InputError(f"{path} is a damaged snapshot: {error}. {again}") from error
     return snapshot
+
+
+def _check_words(snapshot: Snapshot) -> None:
+    """A rule would take a word that it does not know for another system or shell, and give the wrong fix."""
+    system = snapshot.system
+    if not (system.name or snapshot.gaps):
+        raise ValueError("system.name is missing")
+    for where, word, known in (
+        ("system.name", system.name, ("windows", "linux", "macos")),
+        ("system.shell", system.shell, ("cmd", "powershell", "posix")),
+        *(("a GPU's vendor", gpu.vendor, ("nvidia", "amd", "intel", "apple")) for gpu in snapshot.gpus),
+    ):
+        if word and word not in known:
+            raise ValueError(f"{where} should be one of {', '.join(known)}, not {json.dumps(word)[:40]}")
+
+
+def _unfenced(text: str) -> str:
+    """A snapshot that was pasted into a bug report comes back inside a Markdown fence."""
+    return text.strip().partition("\n")[2].rstrip("`") if text.lstrip().startswith("```") else text
 
 
 def _text(raw: bytes) -> str:

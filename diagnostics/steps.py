@@ -14,6 +14,7 @@ class Problem:
     severity: Severity | None = None  # where it is not the catalogue's
     fix: str = ""  # where the snapshot allows a more exact one than the catalogue's
     impact: str = ""
+    title: str = ""  # where the catalogue's tells of something that has already happened
 
 
 @dataclass(frozen=True)

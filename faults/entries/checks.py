@@ -50,6 +50,13 @@ FAULTS = (
         _torch_missing,
     ),
     Fault(
+        "other-python",
+        "info",
+        "ComfyUI seems to run on another Python than the one that was checked",
+        "What is said of libraries may not hold for ComfyUI.",
+        "Run `accelguard doctor --python PATH` with the Python that starts ComfyUI.",
+    ),
+    Fault(
         "torch-broken",
         "error",
         "torch is installed but cannot be imported",
