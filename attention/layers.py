@@ -58,13 +58,13 @@ class Verifier:
                 out, error = self._run(route, layer, inputs)
             except Exception as failure:
                 self.failed(layer, failure)
-                continue
-            if error <= self.tolerance:
-                tally.accept(error)
-                route.misses, layer.unverified = 0, False
-                return out
-            del out
-            self._wrong(route, layer, error, inputs, exact)
+            else:
+                if error <= self.tolerance:
+                    tally.accept(error)
+                    route.misses, layer.unverified = 0, False
+                    return out
+                del out
+                self._wrong(route, layer, error, inputs, exact)
             if alone and route.misses >= _MISSES and isinstance(layer.outcome, Reason):
                 route.broken = layer.outcome
         return None
@@ -81,6 +81,7 @@ class Verifier:
             return
         self.life.fall_back(subject.label, verdict)
         reason = Reason("kernel-error", f"{subject.label} failed")
+        route.misses += 1
         route.broken = None if route.proven else reason
         self.drop(layer, reason)
 

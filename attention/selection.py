@@ -45,7 +45,7 @@ class Route:
     suspicion: Reason | None
     proven: bool = False  # it has run in this job
     broken: Reason | None = None  # why it is given up for every layer
-    misses: int = 0  # wrong results in a row
+    misses: int = 0  # failures in a row
     speed: tuple[float, float] | None = None  # seconds for it and for exact attention, where measured
 
     def build(self, rescale_v: bool = False) -> tuple[Run, Served]:
@@ -170,10 +170,8 @@ class Selector:
             verdict = self.life.probe(subject, target, arguments, fault=probe.FAULT, timeout=_PROBE_SECONDS)
         if not (verdict.fault or kernel.exact):
             facts = verdict.facts if isinstance(verdict.facts, dict) else {}
-            source.failures = {
-                name: Verdict(**failure) for name, failure in facts.get("failures", {}).items()
-            }
-            if not facts.get("errors") and not source.failures:
+            source.failures = _failures(facts.get("failures"))
+            if facts.get("errors") == {} and not source.failures:
                 return Reason("device", f"{kernel.label} is not offered on this machine")
             if all(probe.variant(dtype) in source.failures for dtype in kernel.dtypes):
                 verdict = source.failures[probe.variant(kernel.dtypes[-1])]
@@ -181,6 +179,16 @@ class Selector:
             return None
         self.life.fall_back(subject.label, verdict)
         return Reason("probe-failed", f"{kernel.label} does not work here ({CATALOGUE[verdict.fault].id})")
+
+
+def _failures(stored: object) -> dict[str, Verdict]:
+    """Read with care, since the state folder may be damaged or written by a later release."""
+    failures = {}
+    for name, failure in stored.items() if isinstance(stored, dict) else ():
+        fields = failure if isinstance(failure, dict) else {}
+        fault = str(fields.get("fault"))
+        failures[name] = Verdict(fault if fault in CATALOGUE else probe.FAULT, str(fields.get("evidence")))
+    return failures
 
 
 def _most_telling(absent: list[list[Reason]]) -> list[Reason]:

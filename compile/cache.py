@@ -31,7 +31,7 @@ def folder() -> str:
 
 
 def problem(path: str) -> str | None:
-    """The fault id that makes this folder unusable, if any."""
+    """The fault id that makes this folder unusable, if any. A missing one is made."""
     if len(path) > _LONGEST:
         return "path-too-long"
     try:
@@ -45,7 +45,7 @@ def problem(path: str) -> str | None:
     return None
 
 
-def fresh() -> str:
+def fresh() -> str | None:
     """A new, short, writable folder: one that lasts if possible."""
     lasting = str(_root() / uuid.uuid4().hex[:4])
     return _temporary() if problem(lasting) else lasting
@@ -71,8 +71,11 @@ def _root() -> Path:
     return state.home() / "compiled"
 
 
-def _temporary() -> str:
-    path = tempfile.mkdtemp(prefix="ag")
+def _temporary() -> str | None:
+    try:
+        path = tempfile.mkdtemp(prefix="ag")
+    except OSError:
+        return None
     atexit.register(shutil.rmtree, path, ignore_errors=True)
     return path
 

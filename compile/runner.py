@@ -59,7 +59,7 @@ class Runner:
         finally:
             watch.active.reset(token)
         if stream:
-            stream[0].copy_(stream[1])
+            result = _write_back(result, *stream)
         if seen.built != built:
             self.seconds += time.perf_counter() - started
         if seen.failure:
@@ -92,7 +92,7 @@ class Runner:
         if self.watch.short_of_memory:
             self.stopped = failure
             self.life.note(self.kind.name, failure)
-        elif self.toolchain.repair(failure):
+        elif self.toolchain.repair(failure.fault):
             os.environ.update(self.toolchain.env)  # within `Toolchain.applied`, which undoes it
             internals.forget_loaded_code()
             self.toolchain.tell()
@@ -111,7 +111,7 @@ def _dense_stream(
 ) -> tuple[tuple[Any, ...], dict[str, Any], tuple[Tensor, Tensor] | None]:
     """Make the first input contiguous. A model's first block often gets a transposed one: a second graph.
 
-    Also returns the original and its copy, which is written back in case the block changed it in place.
+    Also returns the original and its copy, for `_write_back`.
     """
     first = args[0] if args else next(iter(kwargs.values()), None)
     if type(first) is not Tensor or first.ndim != 3 or first.is_contiguous():
@@ -126,3 +126,11 @@ def _dense_stream(
     if args:
         return (dense, *args[1:]), kwargs, (first, dense)
     return args, {**kwargs, next(iter(kwargs)): dense}, (first, dense)
+
+
+def _write_back(result: Any, original: Tensor, dense: Tensor) -> Any:
+    """The block may have changed its input in place, and may have returned it."""
+    original.copy_(dense)
+    if type(result) in (tuple, list):
+        return type(result)(original if item is dense else item for item in result)
+    return original if result is dense else result

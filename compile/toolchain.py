@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import TypeGuard
 
 import torch
 
@@ -19,8 +19,12 @@ from . import cache, internals
 
 FAULT = "compile-failed"
 _PROBE_SECONDS = 300
-_CACHE_FAULTS = ("compile-cache-corrupt", "cache-not-writable", "path-too-long", "triton-dll-load")
-_PTXAS_FAULTS = ("ptxas-failed", "ptxas-too-old", "cuda-toolkit-unusable")
+_REMEDIES = {
+    **dict.fromkeys(
+        ("compile-cache-corrupt", "cache-not-writable", "path-too-long", "triton-dll-load"), "cache"
+    ),
+    **dict.fromkeys(("ptxas-failed", "ptxas-too-old", "cuda-toolkit-unusable"), "ptxas"),
+}
 _PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 _TRITON_CACHE = "TRITON_CACHE_DIR"
 
@@ -35,20 +39,23 @@ class Toolchain:
         self._key = f"{machine} {self._wanted} {os.environ.get(_TRITON_CACHE)}"
         self._record = Subject("compile/repairs", self._key, "")
         self._tried: set[str] = set()
-        # For each repair: the variables that it sets, and what to tell the user.
+        # "cache" or "ptxas" -> the fault that was met, and the folder or program used instead.
         known = getattr(verdicts.recall(self._record), "facts", None)
-        self._repairs: dict[str, dict[str, str]] = known if _well_formed(known) else {}
+        self._repairs: dict[str, list[str]] = known if _well_formed(known) else {}
 
     @property
     def env(self) -> dict[str, str]:
         env = {cache.VARIABLE: self._wanted}
-        for repair in self._repairs.values():
-            env |= {name: value for name, value in repair.items() if name != "said"}
+        if "cache" in self._repairs:
+            folder = self._repairs["cache"][1]
+            env = {cache.VARIABLE: folder, _TRITON_CACHE: os.path.join(folder, "t")}
+        if "ptxas" in self._repairs:
+            env |= dict.fromkeys(_PTXAS_VARIABLES, self._repairs["ptxas"][1])
         return env
 
     def subject(self, name: str, label: str) -> Subject:
-        # Not the cache folder: a temporary one differs at each start, and its verdicts would pile up.
-        return Subject(name, f"{self._key} {sorted(self._repairs)} {self._repairs.get('ptxas')}", label)
+        # Not which fresh folder: a failure that outlives one is remembered, and no more are made for it.
+        return Subject(name, f"{self._key} {'cache' in self._repairs} {self._repairs.get('ptxas')}", label)
 
     def check(self) -> Verdict:
         """A verdict with no fault if code can be compiled here, with repairs where they were needed."""
@@ -56,42 +63,31 @@ class Toolchain:
             return missing
         cache.trim(self.env[cache.VARIABLE])
         if fault := cache.problem(self.env[cache.VARIABLE]):
-            self.repair(Verdict(fault, self.env[cache.VARIABLE]))
-        while True:
-            subject = self.subject("compile/toolchain", "torch.compile")
-            arguments = {"device": str(self.device)}
-            verdict = self.life.probe(
-                subject, "compile.probe:build", arguments, fault=FAULT, timeout=_PROBE_SECONDS, env=self.env
-            )
-            if not (verdict.fault and self.repair(verdict)):
-                break
+            self.repair(fault)
+        verdict = self._trial()
+        while _REMEDIES.get(verdict.fault) not in self._repairs and self.repair(verdict.fault):
+            verdict = self._trial()
         if not verdict.fault:
             self.tell()
         return verdict
 
-    def repair(self, verdict: Verdict) -> bool:
+    def repair(self, fault: str) -> bool:
         """Try each remedy once a job. True if compiling is worth another go."""
-        kind = (
-            "cache" if verdict.fault in _CACHE_FAULTS else "ptxas" if verdict.fault in _PTXAS_FAULTS else ""
-        )
-        if not kind or kind in self._tried:
+        remedy = _REMEDIES.get(fault)
+        if remedy is None or remedy in self._tried:
             return False
-        self._tried.add(kind)
-        # A failure that outlived a fresh folder is not the folder's, and a new one each job would pile up.
-        stale = self.life.recall(self.subject("compile/toolchain", ""))
-        if kind in self._repairs and stale and stale.fault == verdict.fault:
-            return False
-        repair = self._fresh_cache() if kind == "cache" else self._other_ptxas()
-        if repair is None:
-            return False
-        repair["said"] += f" {CATALOGUE[verdict.fault].title} [{verdict.fault}]."
-        self._repairs[kind] = repair
-        verdicts.remember(self._record, Verdict(facts=self._repairs))
-        return True
+        self._tried.add(remedy)
+        path = cache.fresh() if remedy == "cache" else self._other_ptxas()
+        if path:
+            self._repairs[remedy] = [fault, path]
+            verdicts.remember(self._record, Verdict(facts=self._repairs))
+        return bool(path)
 
     def tell(self) -> None:
-        for kind, repair in self._repairs.items():
-            self.life.note(f"The {kind}", Verdict("compile-repaired", repair["said"]))
+        for fault, path in self._repairs.values():
+            self.life.note(
+                f"{CATALOGUE[fault].title} [{fault}]", Verdict("compile-repaired", f"using {path}")
+            )
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
@@ -119,30 +115,24 @@ class Toolchain:
             )
         return None
 
-    def _fresh_cache(self) -> dict[str, str] | None:
-        try:
-            folder = cache.fresh()
-        except OSError:
-            return None
-        said = f"using the fresh folder {folder} instead of {self.env[cache.VARIABLE]}."
-        return {cache.VARIABLE: folder, _TRITON_CACHE: os.path.join(folder, "t"), "said": said}
+    def _trial(self) -> Verdict:
+        subject, arguments = self.subject("compile/toolchain", "torch.compile"), {"device": str(self.device)}
+        target = "compile.probe:build"
+        return self.life.probe(subject, target, arguments, fault=FAULT, timeout=_PROBE_SECONDS, env=self.env)
 
-    def _other_ptxas(self) -> dict[str, str] | None:
+    def _other_ptxas(self) -> str | None:
         for path in _ptxas_programs():
-            env = dict.fromkeys(_PTXAS_VARIABLES, path)
-            subject = replace(self._record, name=f"compile/ptxas/{path}", label=path)
+            env = self.env | dict.fromkeys(_PTXAS_VARIABLES, path)
+            subject = Subject(f"compile/ptxas/{path}", self._key, path)
             target = "compile.toolchain_probes:assemble"
-            if not self.life.probe(subject, target, {}, fault=FAULT, timeout=60, env=self.env | env).fault:
-                return {**env, "said": f"using {path}."}
+            if not self.life.probe(subject, target, {}, fault=FAULT, timeout=60, env=env).fault:
+                return path
         return None
 
 
-def _well_formed(repairs: object) -> bool:
-    allowed = {cache.VARIABLE, _TRITON_CACHE, *_PTXAS_VARIABLES, "said"}
+def _well_formed(repairs: object) -> TypeGuard[dict[str, list[str]]]:
     return isinstance(repairs, dict) and all(
-        isinstance(repair, dict)
-        and "said" in repair
-        and all(name in allowed and isinstance(value, str) for name, value in repair.items())
+        isinstance(repair, list) and list(map(type, repair)) == [str, str] and repair[0] in _REMEDIES
         for repair in repairs.values()
     )
 

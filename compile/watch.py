@@ -45,7 +45,7 @@ class Watch:
         try:
             verdict = self.diagnose(error, fault)
         except BaseException as interruption:
-            self.interruption = interruption
+            self.interruption = errors.cancel_in(interruption) or interruption
             verdict = Verdict(fault, "interrupted")
         self.short_of_memory = verdict is None
         self.fail(verdict or Verdict("vram-exhausted", errors.headline(error)))

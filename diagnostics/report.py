@@ -74,7 +74,7 @@ def as_text(report: Report, verbose: bool = False, *, private: bool = False) -> 
     if data["facts"]:
         parts.append("\n".join(f"{name}: {value}" for name, value in data["facts"].items()))
     if report.findings or not report.note:
-        parts.append(_summary(report))
+        parts.append(summary(report))
     return _printable("\n\n".join(parts))
 
 
@@ -82,7 +82,7 @@ def as_markdown(report: Report) -> str:
     data = as_data(report)
     parts = ["## AccelGuard report"]
     if report.findings or not report.note:
-        parts.append(_summary(report))
+        parts.append(summary(report))
     if data["note"]:
         parts.append(_prose(data["note"]))
     for found in data["findings"]:
@@ -117,7 +117,7 @@ def _runnable(fix: str) -> str:
     return "\n".join(lines)
 
 
-def _summary(report: Report) -> str:
+def summary(report: Report) -> str:
     counts = []
     for severity, word in zip(SEVERITIES, ("error", "warning", "note"), strict=True):
         if count := sum(found.severity == severity for found in report.findings):

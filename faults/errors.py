@@ -26,16 +26,22 @@ def describe(error: BaseException) -> str:
 def headline(error: BaseException) -> str:
     """The innermost cause in one line."""
     *_, root = chain(error)
-    return " ".join(f"{type(root).__name__}: {root}".split())[:400]
+    # A bare assert says nothing, so its place stands in for the message.
+    places = [f"in {frame.name}: {frame.line}" for frame in traceback.extract_tb(root.__traceback__)[-1:]]
+    return " ".join(f"{type(root).__name__}: {str(root) or ''.join(places)}".split())[:400]
+
+
+def cancel_in(error: BaseException) -> BaseException | None:
+    """The cancel itself, which the compiler may have wrapped. ComfyUI 0.3.64's is an ordinary Exception."""
+    for link in chain(error):
+        named = type(link).__name__ in ("InterruptProcessingException", "CancelledError")
+        if named or isinstance(link, (KeyboardInterrupt, SystemExit)):
+            return link
+    return None
 
 
 def is_cancel(error: BaseException) -> bool:
-    # ComfyUI 0.3.64 raises its cancel as an ordinary Exception.
-    return any(
-        isinstance(link, (KeyboardInterrupt, SystemExit))
-        or type(link).__name__ in ("InterruptProcessingException", "CancelledError")
-        for link in chain(error)
-    )
+    return cancel_in(error) is not None
 
 
 def is_out_of_memory(error: BaseException) -> bool:

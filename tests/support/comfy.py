@@ -136,8 +136,9 @@ class Comfy:
         self.url = f"http://127.0.0.1:{self.port}"
         command = [
             *(python_of(self.comfy), str(self.comfy / "main.py"), "--cpu", "--disable-api-nodes"),
-            *("--listen", "127.0.0.1", "--port", str(self.port), "--use-pytorch-cross-attention"),
+            *("--listen", "127.0.0.1", "--port", str(self.port)),
             *("--base-directory", str(self.base), "--database-url", f"sqlite:///{self.base / 'comfy.db'}"),
+            *([] if "--use-sage-attention" in self.args else ["--use-pytorch-cross-attention"]),
             *self.args,
         ]
         # torch exports these when it is imported; they are this process's, not the server's.

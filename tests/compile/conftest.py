@@ -1,0 +1,23 @@
+import shutil
+
+import pytest
+import torch
+
+from accelguard.compile import program
+from accelguard.compile.guard import CompileGuard
+from support.comfy import shared_folder
+
+
+@pytest.fixture
+def inductor(home, monkeypatch):
+    """Real Inductor. Its cache, and the toolchain's trial, are shared by the whole run."""
+    checked = shared_folder("checked-toolchain")
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(shared_folder("inductor")))
+    monkeypatch.setenv("ACCELGUARD_HOME", str(checked))
+    assert CompileGuard(on_failure="stop").begin(torch.device("cpu"))
+    shutil.copytree(checked, home)
+    monkeypatch.setenv("ACCELGUARD_HOME", str(home))
+    with torch.inference_mode():
+        yield
+    program._programs.clear()
+    torch.compiler.reset()

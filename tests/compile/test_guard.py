@@ -1,0 +1,147 @@
+"""A healthy compiler: right results, few graphs, and nothing left behind."""
+
+import gc
+import os
+import weakref
+
+import pytest
+import torch
+from torch import nn
+
+from accelguard.attention import AttentionGuard
+from accelguard.compile import guarded_compile
+from support import sage
+from support.comfy import sage_release
+from support.compiling import Block, InPlace, Stack, agrees, faults, figures, tokens
+from support.graphs import distance
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inductor")]
+
+
+def test_one_graph_serves_every_block_size_layout_and_weight():
+    guarded = guarded_compile(Stack())
+    # Sixteen tokens equal the width by chance, and must not be tied to it.
+    for x in (tokens(16), tokens(9, batch=3), tokens(40).mT.contiguous().mT):
+        assert agrees(guarded, x)
+    guarded.anything[1].linear.weight.mul_(2)
+    assert agrees(guarded)
+    assert (figures(guarded)["graphs_built"], figures(guarded)["compiled_blocks"]) == (1, 3)
+    assert guarded.status().state == "working"
+    another = guarded_compile(Stack(count=5))
+    assert agrees(another)
+    assert (figures(another)["graphs_built"], figures(another)["compiled_blocks"]) == (0, 5)
+
+
+def test_fixed_sizes_and_the_whole_model():
+    guarded = guarded_compile(Stack(), whole_model=True, dynamic=False)
+    assert agrees(guarded, tokens(8)) and agrees(guarded, tokens(9)) and agrees(guarded, tokens(8))
+    assert (figures(guarded)["graphs_built"], figures(guarded)["blocks"]) == (2, 1)
+
+
+def test_patches_and_hooks_are_honoured_when_added_changed_and_removed():
+    def scaled(amount):
+        return {"patches": [lambda x: x * amount]}
+
+    guarded = guarded_compile(Stack())
+    for options in ({}, scaled(0.5), scaled(0.25), {}):
+        assert agrees(guarded, tokens(), options)
+    guarded.anything[0].linear.register_forward_hook(lambda module, args, out: -out)
+    assert agrees(guarded, tokens(), {})
+    assert (faults(guarded), figures(guarded)["compiled_blocks"]) == ([], 3)
+
+
+def test_verification_repeats_no_change_random_number_or_side_effect():
+    class Noisy(Block):
+        def forward(self, x, seen):
+            seen.append(1)
+            return x.add_(torch.randn_like(x))
+
+    model, runs = Stack(Noisy), []
+    guarded = guarded_compile(model)
+    for run in (guarded, model):
+        torch.manual_seed(5)
+        x, seen = tokens(), []
+        runs.append((run(x, seen), x, len(seen), torch.rand(1)))
+    torch.testing.assert_close(*runs)
+    assert figures(guarded)["compiled_blocks"] == 3
+
+
+def test_a_transposed_input_is_still_changed_in_place():
+    assert agrees(guarded_compile(Stack(InPlace)), tokens().mT.contiguous().mT)
+
+
+def test_half_precision_is_not_a_false_alarm():
+    guarded = guarded_compile(Stack().bfloat16())
+    guarded(tokens().bfloat16())
+    assert 1e-4 < figures(guarded)["error"] < 0.01
+
+
+def test_gradients_flow():
+    with torch.inference_mode(False):
+        model = Stack()
+        guarded, weight = guarded_compile(model), model.anything[0].linear.weight
+        gradients = [torch.autograd.grad(run(tokens()).sum(), weight) for run in (guarded, model)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    assert figures(guarded)["compiled_blocks"] == 3
+
+
+def test_a_wrong_shape_comes_through_as_itself_and_is_not_remembered():
+    guarded = guarded_compile(Stack())
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied") as caught:
+        guarded(torch.ones(2, 8, 5))
+    assert type(caught.value) is RuntimeError
+    assert agrees(guarded)
+    assert (faults(guarded), figures(guarded)["compiled_blocks"]) == ([], 3)
+
+
+def test_nothing_outside_changes_and_the_model_is_freed():
+    def outside():
+        config = torch._dynamo.config
+        return dict(os.environ), config.suppress_errors, config.specialize_float
+
+    model, before = Stack(), outside()
+    guarded = guarded_compile(model)
+    assert agrees(guarded)
+    assert outside() == before
+    assert not any("forward" in vars(module) for module in model.modules())
+    weight = weakref.ref(model.anything[0].linear.weight)
+    del model, guarded
+    gc.collect()
+    assert weight() is None
+
+
+class Attending(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(16, 64)
+
+    def forward(self, x, attend):
+        q = self.linear(x).unsqueeze(1)
+        return x + attend(q, q, q.flip(2))[:, 0, :, :16]
+
+
+def test_the_attention_guard_counts_and_falls_back_inside_one_graph(monkeypatch):
+    sage.use(monkeypatch, sage_release("1.0.6"))
+    import sageattention
+
+    model, x, real, calls = Stack(Attending), tokens(64, batch=1), sageattention.sageattn, []
+
+    def kernel(*args, **kwargs):
+        calls.append(None)
+        return real(*args, **kwargs) * (torch.nan if len(calls) in (5, 8) else 1)
+
+    monkeypatch.setattr(sageattention, "sageattn", kernel)
+    guarded, first, second = guarded_compile(model), AttentionGuard("sage"), AttentionGuard("pytorch")
+    expected = model(x, torch.nn.functional.scaled_dot_product_attention)
+    for attention in (first, first, first, second):
+        assert distance(attention.step(guarded, x, attention), expected) < 0.005
+    assert (sage.ran(first), sage.ran(second)) == ({"sage1": 7, "not-finite": 2}, {"chosen": 3})
+    assert (figures(guarded)["graphs_built"], faults(guarded)) == (1, [])
+    sage.forget_sage()
+
+
+def test_bad_arguments_are_refused():
+    with pytest.raises(ValueError, match="mode must be one of"):
+        guarded_compile(Stack(), mode="fastest")
+    with pytest.raises(TypeError, match=r"torch\.nn\.Module"):
+        guarded_compile("model")
