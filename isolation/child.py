@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from . import locks
+
 ROOT = Path(os.path.abspath(__file__)).parent.parent
 RUNNING = "Now running: "  # A child may print this before each part, to have a failure placed.
 _OUTPUT_KEPT = 200_000
@@ -45,16 +47,20 @@ def run(
         timeout = float(os.environ["ACCELGUARD_PROBE_TIMEOUT"])
     # The child must import what this process would, also from folders added while it runs.
     path = [full for entry in sys.path if (full := os.path.abspath(entry)) != str(ROOT)]
-    request = {
+    request: dict[str, Any] = {
         "target": target,
         "arguments": dict(arguments or {}),
         "timeout": timeout,
         "path": None if python else path,
+        "lock": None,
     }
     with contextlib.ExitStack() as stack:
         try:
             scratch = tempfile.TemporaryDirectory(prefix="accelguard-", ignore_cleanup_errors=True)
             folder = Path(stack.enter_context(scratch))
+            with contextlib.suppress(OSError):  # By this the child knows that its parent lives.
+                stack.callback(os.close, locks.hold(folder / "lock"))
+                request["lock"] = str(folder / "lock")
             (folder / "request.json").write_text(json.dumps(request), encoding="utf-8")
             process = _start(folder, python, env or {})
         except OSError as error:

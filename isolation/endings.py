@@ -24,7 +24,7 @@ _STOPS = {
     "terminated": "The system or another program told it to stop (SIGTERM, log-off or shutdown).",
     "interrupted": "It was stopped with Ctrl+C, or it quit by itself.",
 }
-_CONSOLE_EVENTS = {1: "interrupted", 2: "closed", 5: "terminated", 6: "terminated"}
+_CONSOLE_EVENTS = {0: "interrupted", 1: "interrupted", 2: "closed", 5: "terminated", 6: "terminated"}
 # Windows also reports exceptions that a library goes on to handle; their codes are not 0xC....
 _FATAL = re.compile(r"^(?:Fatal Python error: |Windows fatal exception: (?!code 0x[^cC]))", re.MULTILINE)
 _TRACE_LINES = 9

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..faults import CATALOGUE, Finding, finding
+from ..faults.entries.crashes_vae import AFTER_A_CRASH
 from . import endings, locks, notes, state
 from .verdicts import Subject, Verdict
 
@@ -70,8 +71,7 @@ def earlier_crashes() -> list[Finding]:
         stopped = crash.fault == endings.STOPPED
         until = crash.noticed + _DAY * (1 if stopped else _ANNOUNCED_DAYS)
         if time.time() < (crash.avoided + _DAY if crash.avoided else until):
-            evidence = f"{crash.label}: {crash.verdict.evidence}"
-            found.append(finding(crash.fault, evidence, severity="warning" if crash.avoided else None))
+            found.append(_finding(crash))
         elif stopped:
             with contextlib.suppress(OSError):
                 state.discard(path)
@@ -85,6 +85,15 @@ def forget_all() -> int:
         state.discard(folder / notes.NOTE)
         shutil.rmtree(folder, ignore_errors=True)
     return state.clear(state.home() / "crashes")
+
+
+def _finding(crash: Crash) -> Finding:
+    evidence = f"{crash.label}: {crash.verdict.evidence}"
+    found = finding(crash.fault, evidence, severity="warning" if crash.avoided else None)
+    if crash.fault in (endings.STOPPED, endings.UNTRACED):
+        return found
+    # The catalogue's advice is for a crash that no guard saw.
+    return replace(found, fix=AFTER_A_CRASH)
 
 
 def _in_force(crashes: dict[Path, Crash]) -> dict[Path, Crash]:

@@ -5,13 +5,19 @@ import sys
 from pathlib import Path
 
 if sys.platform == "win32":
+    import ctypes
     import msvcrt
+
+    _FAIL_IMMEDIATELY = 1
 
     def _take(descriptor: int) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
 
     def _test(descriptor: int) -> None:
-        os.read(descriptor, 1)  # Windows refuses to read a locked byte.
+        # msvcrt has no shared lock, and two processes that only look must not block each other.
+        handle, start = ctypes.c_void_p(msvcrt.get_osfhandle(descriptor)), (ctypes.c_uint64 * 4)()
+        if not ctypes.windll.kernel32.LockFileEx(handle, _FAIL_IMMEDIATELY, 0, 1, 0, start):
+            raise PermissionError("locked")
 
 else:
     import fcntl

@@ -4,17 +4,22 @@ import faulthandler
 import importlib
 import json
 import os
+import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 from ..faults import errors
+from . import locks
 
 
 def serve(folder: str) -> None:
     request = json.loads(Path(folder, "request.json").read_text(encoding="utf-8"))
     _prepare(request)
+    lock = Path(request["lock"]) if request["lock"] else None
+    threading.Thread(target=_end_with_parent, args=(lock, request["timeout"]), daemon=True).start()
     module, function = request["target"].split(":")
     answer: dict[str, Any]
     try:
@@ -38,11 +43,33 @@ def _prepare(request: dict[str, Any]) -> None:
         import ctypes
 
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # a crash must not wait behind a dialog box
+        _take_descendants_along()
     else:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # A child whose parent has died must still end.
-    overdue = threading.Timer(request["timeout"] + 5, os._exit, [1])
-    overdue.daemon = True
-    overdue.start()
+
+
+def _end_with_parent(lock: Path | None, timeout: float) -> None:
+    """A child whose parent has died must not keep the GPU."""
+    deadline = time.monotonic() + timeout + 5
+    while time.monotonic() < deadline and (lock is None or locks.is_held(lock)):
+        time.sleep(0.25)
+    if sys.platform != "win32" and os.getpgrp() == os.getpid():
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+if sys.platform == "win32":
+
+    def _take_descendants_along() -> None:
+        """Join a job that Windows ends when its only handle, which this process holds, is closed."""
+        import ctypes
+
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+        limits[4] = 0x2000  # JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        kernel.SetInformationJobObject(job, 9, limits, ctypes.sizeof(limits))
+        kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1))

@@ -3,6 +3,10 @@
 from ..records import Fault
 
 _RETRY = 'To try again, press "Forget remembered failures" in the AccelGuard tab, or run `accelguard reset`.'
+AFTER_A_CRASH = (
+    "Queue the job again: AccelGuard now leaves out what was running. After an update of the graphics "
+    f"driver, torch or the kernel's package, it is tried again by itself. {_RETRY}"
+)
 
 FAULTS = (
     Fault(
