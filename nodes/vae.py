@@ -4,10 +4,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..isolation.lifecycle import ON_FAILURE
 from ..vae.guard import VAEGuard
 from ..vae.ladder import STEPS
-from .board import host_for
+from . import board, inputs
 from .vae_wrapper import guarded
 
 
@@ -22,21 +21,13 @@ class AccelGuardVAE(io.ComfyNode):
             "picture, encoding or decoding is done in a safer way.",
             inputs=[
                 io.Vae.Input("vae", tooltip="The VAE to guard. It is not changed."),
-                io.Combo.Input(
+                inputs.choice(
                     "step",
-                    options=list(STEPS),
-                    default="auto",
-                    optional=True,
-                    tooltip="auto takes the first step that works, from native (as without this node) down "
-                    "to cpu. Any other choice uses only that step. library off runs without cuDNN or MIOpen.",
+                    STEPS,
+                    "auto: the first step that works, from native (as without this node) down to cpu. "
+                    "Any other choice uses only that step. library off runs without cuDNN or MIOpen.",
                 ),
-                io.Combo.Input(
-                    "on_failure",
-                    options=list(ON_FAILURE),
-                    default="fallback",
-                    optional=True,
-                    tooltip="fallback goes on to the next step. stop ends the job and gives the reason.",
-                ),
+                inputs.on_failure("the next step that works"),
             ],
             outputs=[io.Vae.Output(tooltip="For any encode or decode node, tiled ones included.")],
             hidden=[io.Hidden.unique_id],
@@ -44,4 +35,4 @@ class AccelGuardVAE(io.ComfyNode):
 
     @classmethod
     def execute(cls, vae: Any, step: str = "auto", on_failure: str = "fallback") -> io.NodeOutput:
-        return io.NodeOutput(guarded(vae, VAEGuard(step, on_failure, host_for(cls.hidden.unique_id))))
+        return io.NodeOutput(guarded(vae, VAEGuard(step, on_failure, board.host_for(cls.hidden.unique_id))))

@@ -50,8 +50,8 @@ def skeleton(model: torch.nn.Module, wanted: torch.dtype) -> torch.nn.Module:
 
     result = twin(model, hollow, _unloaded)
     for module in result.modules():
-        # ComfyUI's sliced and xformers attention ask the device about itself. Their output has q's shape.
-        if _attention_of(module) in ("normal_attention", "xformers_attention"):
+        # xformers' kernels cannot be traced. Their output has q's shape.
+        if _attention_of(module) == "xformers_attention":
             module.optimized_attention = lambda q, k, v: q
     return result
 

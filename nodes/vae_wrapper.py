@@ -34,8 +34,9 @@ def guarded(vae: Any, guard: VAEGuard) -> Any:
         return vae
     result = _plain(vae)
     replaced = {name: vars(result).pop(name) for name in _METHODS if name in vars(result)}
-    result._accelguard = _Wrapping(guard, Twins(), type(result), replaced)
-    result.__class__ = _guarded_class(type(result))
+    kind: type = type(result)
+    result._accelguard = _Wrapping(guard, Twins(), kind, replaced)
+    result.__class__ = _guarded_class(kind)
     return result
 
 

@@ -25,7 +25,8 @@ def trace(skeleton: torch.nn.Module, direction: str, shape: Shape, dtype: torch.
     """Each distinct operation once. Raises where the shape is wrong or the model reads its data."""
     for module in skeleton.modules():
         if isinstance(module, _LAYERS) and not hasattr(module, "_shapes_only"):
-            module.__class__ = _shapes_only(type(module))
+            kind: type = type(module)
+            module.__class__ = _shapes_only(kind)
     # An encoder may draw noise on the CPU, and the job's own noise must not shift.
     with torch.no_grad(), torch.random.fork_rng(devices=[]), _Recorder() as recorder:
         getattr(skeleton, direction)(torch.empty(shape, dtype=dtype, device="meta"))
@@ -64,6 +65,16 @@ class _Recorder(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        # Models ask how much memory their input's device has, and park tensors on the CPU. So every
+        # tensor claims to be on the CPU, and every move leads to the meta device.
+        if func == torch.Tensor.device.__get__:
+            return torch.device("cpu")
+        if name == "cpu":
+            return args[0]
+        if name == "to":
+            args = ["meta" if isinstance(value, (torch.device, str)) else value for value in args]
+        if kwargs.get("device") is not None:
+            kwargs = {**kwargs, "device": "meta"}
         if name == "cudnn_convolution":  # ComfyUI calls it directly on some builds; it has no meta kernel.
             source, weight, padding, stride, dilation, groups = args[:6]
             result = torch.convolution(source, weight, None, stride, padding, dilation, False, [0], groups)
