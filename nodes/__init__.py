@@ -9,12 +9,13 @@ from ..isolation import journal
 from . import routes
 from .attention import AccelGuardAttention
 from .compile import AccelGuardCompile
+from .diagnostics import AccelGuardDiagnostics
 from .vae import AccelGuardVAE
 
 
 class AccelGuardExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [AccelGuardAttention, AccelGuardCompile, AccelGuardVAE]
+        return [AccelGuardAttention, AccelGuardCompile, AccelGuardVAE, AccelGuardDiagnostics]
 
 
 def load_extension() -> ComfyExtension:
