@@ -43,6 +43,7 @@ _ESCAPE = re.compile(r"[\x1b\u2190\u241b](?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b
 _STAMP = re.compile(r"20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})? - ")
 _PREFIX = re.compile(
     r"\n(?:> ?|\[rank\d{1,4}\]: ?|[\w.-]{1,40} {1,8}\| |[|\u2502] "
+    r"|\[\w{1,8}\] \[ComfyUI-\d{1,3}/\w{1,8}\] "  # SwarmUI, which calls all of stderr a warning
     r"|\[?(?:20\d\d-\d\d-\d\d[T ])?\d\d:\d\d[\d:.,Z+-]{0,22}\]?(?: -)? ){1,4}"
 )
 _ESCAPED_BREAK = re.compile(r"(?<!\\)\\n|\\n(?=[ \"A-Z])")

@@ -93,7 +93,11 @@ def install_torch(machine: Machine) -> str:
     if tag == "cu130" and served < (13,):
         text += f"\nThis build needs NVIDIA driver 580 or newer, from {DRIVERS}."
     elif served and served < (12,):
-        text += f"\nThis build needs NVIDIA driver 528 or newer, from {DRIVERS}."
+        text += f"\nThis build needs NVIDIA driver 525 or newer, from {DRIVERS}."
+    elif tag in ("cu126", "cu128") and sm(machine) >= 75:
+        text += (
+            "\nThat suits the present driver. ComfyUI asks for cu130 on this card, which needs a newer one."
+        )
     if tag == "cu130" and not sm(machine):
         text += "\nFor a GTX 10 series or older card, put cu126 in place of cu130."
     return text
@@ -112,11 +116,12 @@ def install_companions(machine: Machine) -> str:
     release = re.fullmatch(r"2\.(\d+)\.(\d+)(?:\+(cu\d+|rocm\d\.\d|xpu|cpu))?", machine.torch)
     if not release:
         return install_torch(machine)
-    minor, patch, tag = int(release[1]), release[2], release[3]
-    # From 2.11, torchaudio is built on torch's stable interface and no longer follows its numbers.
+    minor, patch, tag = int(release[1]), int(release[2]), release[3]
+    patch += minor == 0  # torch 2.0.1 goes with torchvision 0.15.2 and torchaudio 2.0.2
+    # torchaudio 2.11 and torchvision 0.29 are built on torch's stable interface and serve every later torch.
     audio = f"torchaudio==2.{minor}.{patch}" if minor < 11 else "torchaudio"
+    vision = f"torchvision==0.{minor + 15}.{patch}" if minor < 14 else '"torchvision==0.29.*"'
     index = f" --index-url {INDEX}{tag}" if tag else ""
-    vision = f"torchvision==0.{minor + 15}.{patch}"
     return pip(machine, f"install --force-reinstall --no-deps {vision} {audio}{index}")
 
 
@@ -140,8 +145,9 @@ def install_triton(machine: Machine) -> str:
 
 
 def install_sage(machine: Machine) -> str:
-    capability = sm(machine)
-    if 0 < capability < 80 or machine.gpu_vendor in ("intel", "apple") or machine.system == "macos":
+    # Only the builds for Windows serve the GTX 16 and RTX 20 series.
+    oldest = 75 if machine.system == "windows" else 80
+    if 0 < sm(machine) < oldest or machine.gpu_vendor in ("intel", "apple") or machine.system == "macos":
         return f"SageAttention's own builds do not serve this GPU. {WITHOUT_SAGE}"
     if machine.gpu_vendor == "amd":
         return pip(machine, "install --force-reinstall --no-deps sageattention==1.0.6")
@@ -149,7 +155,8 @@ def install_sage(machine: Machine) -> str:
     if machine.system != "linux":
         lead = (
             f"Download the wheel whose name fits {torch} from "
-            "https://github.com/woct0rdho/SageAttention/releases (Windows builds). "
+            "https://github.com/woct0rdho/SageAttention/releases (Windows builds). Only the first number "
+            'of the CUDA version must match, and "andhigher" in a name means any later torch too. '
             "Close ComfyUI and, with that file in place of WHEEL, run"
         )
         return pip(machine, "install --force-reinstall --no-deps WHEEL", lead)

@@ -6,6 +6,9 @@ from functools import cached_property
 _LINE, _NEAR, _FRAMES = 1500, 3000, 4
 _NEW_JOB = "got prompt"
 _FRAME = r'file "([^"\n]{1,400})", line \d+,? in ([\w<>.]+)'
+_NOTEBOOK_FRAME = r"file ([^\s\"]{1,400}\.py):\d+, in "
+# ComfyUI's older error dialog gives the message before the frames.
+_OLD_DIALOG = r"error occurred when executing [^\n]*:\s*$"
 _STANDARD = (
     r"<frozen |(?:^|/)(?:subprocess|os|shutil|pathlib|tempfile|codecs|getpass)\.py"
     r"|(?:^|/)(?:json|pathlib|importlib|encodings|ctypes)/"
@@ -47,12 +50,15 @@ class Place:
 
     @cached_property
     def traceback(self) -> str:
+        if re.search(_OLD_DIALOG, self.above[-300:]) and len(self.below) < _NEAR:
+            return self.below.partition("traceback (most recent call")[0]
         return (self.above + self.folded[self.start : self.at]).rpartition("traceback (most recent call")[2]
 
     @cached_property
     def frames(self) -> str:
         """The innermost frames, one "path in function" a line, without the standard library's."""
-        found = [f"{path.replace('//', '/')} in {name}" for path, name in re.findall(_FRAME, self.traceback)]
+        traceback = re.sub(_NOTEBOOK_FRAME, r'file "\1", line 0, in ', self.traceback)
+        found = [f"{path.replace('//', '/')} in {name}" for path, name in re.findall(_FRAME, traceback)]
         return "\n".join([frame for frame in found if not re.search(_STANDARD, frame)][-_FRAMES:])
 
     @property

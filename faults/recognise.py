@@ -12,6 +12,7 @@ from .records import CERTAIN, LIKELY, SEVERITIES, VAGUE, Fault, Severity, Sign
 # How many of a sign's last and first places are looked at, so that no text can make the search slow.
 _LAST, _FIRST = 60, 20
 _EVIDENCE = 420
+_CHUNK = 200_000
 _EXIT_WORDS = (
     "exit",
     "exit code",
@@ -33,6 +34,7 @@ _ASIDE = (
     r"warn|\binfo\b|not available|unavailable|could not (?:load|import)|optional|fall(?:ing|s)? ?back"
     r"|will (?:not )?(?:be|use)|disabl|skipping|ignor|error caught was|instead|^\W*note"
 )
+_RAISED = r"^\s*[\w.]{1,80}(?:error|exception): "
 _NOTICE = "some optimizations will not be enabled"  # xformers, which then prints the error that it caught
 _STOPPED = r"!!! exception during|exception message|error occurred when executing"
 
@@ -93,14 +95,16 @@ def _explained(seen: Sighting, others: list[Sighting]) -> bool:
 
 def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
     known: dict[str, list[int]] = {}
+    distinct = _distinct_words(folded)
     # Searching is slowest in a text of few different characters, where most signs cannot be at all.
     alphabet = {letter for letter in map(chr, range(128)) if letter in folded}
     for fault in CATALOGUE.values():
         for sign in fault.signs:
             if sign.words not in known:
-                known[sign.words] = (
-                    list(_places(folded, sign.words)) if alphabet.issuperset(sign.words) else []
+                possible = alphabet.issuperset(sign.words) and (
+                    not distinct or all(word in distinct for word in sign.words.split())
                 )
+                known[sign.words] = list(_places(folded, sign.words)) if possible else []
             for at in known[sign.words]:
                 place = Place(folded, at)
                 if _holds(sign, place):
@@ -108,6 +112,22 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
                     yield Sighting(fault.id, _evidence(text, place), severity, sign.strength, at)
                     if severity == (sign.severity or fault.severity):
                         break
+
+
+def _distinct_words(folded: str) -> str:
+    """Each word of a long text once, to rule signs out in far fewer characters. Empty if it saves little."""
+    if len(folded) < _CHUNK:
+        return ""
+    words: set[str] = set()
+    start = 0
+    while start < len(folded):
+        end = folded.find(" ", start + _CHUNK) + 1 or len(folded)
+        words.update(folded[start:end].split())
+        start = end
+        if len(words) > len(folded) // 40:
+            return ""
+    distinct = " ".join(words)
+    return distinct if len(distinct) < len(folded) // 3 else ""
 
 
 def _places(folded: str, words: str) -> Iterator[int]:
@@ -143,11 +163,12 @@ def _severity(fault: Fault, sign: Sign, place: Place) -> Severity:
         return sign.severity or fault.severity
     if "error running sage" in place.line:
         return "warning"
-    if fault.optional and (re.search(_ASIDE, place.line) or "_is_triton_available" in place.frames):
+    aside = re.search(_ASIDE, place.line) and not re.search(_RAISED, place.line)
+    if fault.optional and (aside or "_is_triton_available" in place.frames):
         return fault.optional
     if fault.optional == "info" and not place.frames and _NOTICE in place.above[-300:]:
         return "info"
-    if fault.severity == "error" and re.search(_SURVIVED, place.line):
+    if fault.severity == "error" and re.search(_SURVIVED, place.line) and not re.search(_RAISED, place.line):
         return "warning"
     return fault.severity
 

@@ -1,88 +1,25 @@
-"""torch.compile and Triton at work: their caches, their limits and their fit with each other."""
+"""torch.compile and Triton at work: their limits and their fit with each other."""
 
-from ..builds import WITHOUT_SAGE, install_triton, numbers
+from ..builds import WITHOUT_SAGE, install_triton, numbers, sm
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
-from ..shell import run, shell_of
+from ._shared import RAISED, absent
 
-_CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache"
-_CACHE_FRAMES = (
-    r"triton/(?:runtime/(?:cache|build)|knobs)\.py|_inductor/(?:codecache|cache|remote_cache)\.py"
-    r"|_inductor/runtime/(?:cache_dir_utils|autotune_cache|runtime_utils|triton_bundler)\.py"
-    r"|_inductor/triton_bundler|_inductor/utils\.py in cache_dir|_dynamo/(?:package|pgo)\.py"
-)
-_READER_FRAMES = rf"{_CACHE_FRAMES}|triton/compiler/compiler\.py|_inductor/runtime/compile_tasks"
-_UNWRITABLE = (
-    r"errno (?:13|17|20|28|30|122|1)\]|winerror (?:5|19|32|112|267)\]|permissionerror|notadirectoryerror"
-    r"|permission denied|read-only file system|no space left|quota exceeded"
-)
-_UNREADABLE = (
-    r"jsondecodeerror|unpicklingerror|eoferror|ran out of input|pickle data was truncated"
-    r"|cannot contain null bytes|stale file handle"
-)
-_BAD_LIBRARY = (
-    "file too short",
-    "invalid elf header",
-    "cannot read file data",
-    "stale file handle",
-    "does not define module export function",
-)
 _TRITON_NAMES = (
     r"(?:'|\b)(?:compiledkernel|kernelmetadata|jitfunction|attrsdescriptor|astsource|cudaoptions|gputarget"
     r"|autotuner|cudadriver|cudautils|cudalauncher)\b"
 )
+_TRITON_GLUE = (
+    r"torch/(?:_inductor/runtime/(?:hints|triton_(?:heuristics|compat|helpers)|static_\w+_launcher)"
+    r"|utils/_triton|_higher_order_ops/triton_kernel_wrap)\.py in \S+\Z"
+)
 _NOT_TRACING = r"observed exception|making fake tensor call|out ?of ?memory|cuda error"
 _NO_COMPILE = "remove the compile node from the workflow"
-_VC_RUNTIME = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
-
-
-def _move_cache(machine: Machine) -> str:
-    lead = "Give the compile caches a short folder that you can write to, on a disk with free space."
-    names = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
-    if machine.system == "windows":
-        commands = (f"setx {name} C:\\cache\\{folder}" for name, folder in names.items())
-        return f"{lead} {run(machine, *commands)}\nThen start ComfyUI in a new window."
-    values = " ".join(f'{name}="$HOME/.cache/{folder}"' for name, folder in names.items())
-    return f"{lead} Start ComfyUI from a terminal in which you first ran:\n    export {values}"
-
-
-def _clear_cache(machine: Machine) -> str:
-    commands = {
-        "cmd": 'rmdir /s /q "%USERPROFILE%\\.triton\\cache" "%TEMP%\\torchinductor_%USERNAME%"',
-        "powershell": 'Remove-Item -Recurse -Force "$HOME\\.triton\\cache", "$env:TEMP\\torchinductor_*"',
-        "posix": 'rm -rf ~/.triton/cache "${TMPDIR:-/tmp}/torchinductor_$(id -un)"',
-    }
-    text = (
-        f"Delete the compile caches; they are rebuilt. {run(machine, commands[shell_of(machine)])}\n"
-        "If TRITON_CACHE_DIR or TORCHINDUCTOR_CACHE_DIR is set, empty that folder instead."
-    )
-    if machine.system == "windows" and numbers(machine.torch) < (2, 7):
-        text += " If WinError 183 comes back, update torch: old versions cannot replace a cached file."
-    return text
-
-
-def _long_paths(machine: Machine) -> str:
-    if machine.system in ("linux", "macos"):
-        return _move_cache(machine)
-    key = "HKLM\\SYSTEM\\CurrentControlSet\\Control\\FileSystem"
-    command = f"reg add {key} /v LongPathsEnabled /t REG_DWORD /d 1 /f"
-    lead = "Turn on long paths, then restart Windows. As an administrator, run"
-    return run(Machine(system="windows", shell=machine.shell), command, lead=lead)
-
-
-def _triton_dll(machine: Machine) -> str:
-    if machine.system == "linux":
-        return install_triton(machine)
-    return (
-        f"If the error names libtriton, install {_VC_RUNTIME}, then copy msvcp140.dll, vcruntime140.dll and "
-        "vcruntime140_1.dll from `C:\\Windows\\System32` over those beside python.exe (for a venv, the "
-        "Python that it was made from).\nOtherwise the file was built by another Python. "
-        f"{_clear_cache(machine)}"
-    )
 
 
 def _fp8(machine: Machine) -> str:
-    if machine.system == "windows" and machine.gpu_vendor != "amd" and numbers(machine.torch) >= (2, 9):
+    emulated = machine.system == "windows" and machine.gpu_vendor != "amd" and not 0 < sm(machine) < 80
+    if emulated and numbers(machine.torch) >= (2, 9):
         return f"Triton for Windows serves fp8 on this GPU from 3.5.0.post21. {install_triton(machine)}"
     return (
         "In the model loader, choose fp8_e5m2 weights (or a GGUF or fp16 file) in place of fp8_e4m3fn. "
@@ -109,6 +46,17 @@ FAULTS = (
             Sign("name 'triton' is not defined"),
             Sign("a matching triton is not available", severity="info"),
             Sign("triton not found; flop counting", severity="info"),
+            *absent("triton(?:-windows)?"),
+            Sign("no module named triton", line=r"named triton(?![\w.])"),
+            Sign("tritonmissing:"),
+            Sign("unable to find installation candidates for triton"),
+            Sign("distribution `triton", line="can't be installed"),
+            Sign(
+                "'nonetype' object has no attribute '",
+                line=r"'(?:cdiv|jit|autotune)'",
+                near="triton",
+                strength=VAGUE,
+            ),
         ),
         optional="info",
     ),
@@ -131,106 +79,26 @@ FAULTS = (
                 "unexpected keyword argument", frames=r"triton_heuristics\.py in \w*(?:compile|launcher)\w*\Z"
             ),
             Sign("typeerror: function takes exactly", frames=r"triton_heuristics|triton/backends/"),
-            Sign("py_ssize_t_clean macro must be defined", near="triton"),
             Sign("requires triton==", line=r"torch \S+ requires.{0,250}but you have", severity="warning"),
-        ),
-        optional="warning",
-    ),
-    Fault(
-        "triton-dll-load",
-        "error",
-        "One of Triton's own libraries does not load",
-        "Triton is installed but cannot start, so torch.compile and SageAttention's Triton kernels fail.",
-        _triton_dll,
-        (
             *(
-                Sign(f"while importing {name}")
-                for name in ("libtriton", "cuda_utils", "__triton_launcher", "hip_utils")
+                Sign(words, frames=_TRITON_GLUE, strength=VAGUE)
+                for words in ("attributeerror: ", "typeerror: ", "cannot import name", "keyerror: 'c")
             ),
-            Sign("libtriton", line=r"not found|undefined symbol|cannot open shared|winerror|error loading"),
-            Sign("cuda_utils", line=r"undefined symbol|glibc(?:xx)?_[\d.]+' not found", strength=LIKELY),
+            Sign("launcher() ", line=r"launcher\(\) (?:got|takes|missing)", near="inductor|triton"),
             Sign(
-                "__triton_launcher", line=r"undefined symbol|glibc(?:xx)?_[\d.]+' not found", strength=LIKELY
+                "compile() got an unexpected keyword", line=r"'(?:signature|cc|device|constants|num_warps)'"
             ),
+            Sign(
+                "has no attribute '",
+                line=r"'(?:cluster_dims|num_ctas|launch_(?:enter|exit)_hook|c_wrapper|divisible_by_\d+)'",
+            ),
+            Sign("jitcallable", line=r"\(\) (?:got|takes|missing)|has no attribute", strength=LIKELY),
+            Sign("cannot set attribute 'src' directly", strength=LIKELY),
+            Sign("libdevice is not defined"),
+            Sign("depends on triton==", line=r"torch \S+ depends", near="conflict"),
         ),
+        follows=("xformers-mismatch", "compile-cache-corrupt", "triton-missing", "triton-dll-load"),
         optional="warning",
-    ),
-    Fault(
-        "cache-not-writable",
-        "error",
-        "The folder for compiled code cannot be used",
-        "It is read-only, full, locked or not allowed to hold programs, so nothing can be compiled.",
-        _move_cache,
-        (
-            *(
-                sign
-                for words in ("[errno ", "[winerror ", "permissionerror", "no space left")
-                for sign in (
-                    Sign(words, line=rf"^(?=.*(?:{_UNWRITABLE})).*(?:{_CACHE})", strength=LIKELY),
-                    Sign(words, line=_UNWRITABLE, frames=_CACHE_FRAMES, strength=LIKELY),
-                    Sign(
-                        words, line=rf"(?:inductorerror|' raised): \w+: \[(?:{_UNWRITABLE})", strength=LIKELY
-                    ),
-                )
-            ),
-            Sign("no space left on device", near=r"cppcompileerror|ptxas|cuda_utils|backend='inductor'"),
-            Sign("error: [", frames=r"_inductor/\S+ in \w*cache_dir\Z", strength=LIKELY),
-            Sign("failed to map segment from shared object", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
-            Sign("is mounted with noexec"),
-            Sign("could not create or locate cache dir"),
-            Sign("fail to create path", frames="cpp_builder"),
-            Sign("getpwuid(): uid not found", frames=r"_inductor|_dynamo"),
-            Sign("no usable temporary directory found", near=r"inductor|triton|_dynamo"),
-        ),
-        follows=("c-compiler-missing", "cuda-toolkit-unusable", "path-too-long"),
-    ),
-    Fault(
-        "compile-cache-corrupt",
-        "error",
-        "A file in the compile cache is damaged",
-        "A crash, a full disk or two processes at once left it so. The error returns after every restart.",
-        _clear_cache,
-        (
-            *(Sign(words, line=_CACHE) for words in _BAD_LIBRARY),
-            *(Sign(words, frames=_CACHE_FRAMES) for words in _BAD_LIBRARY),
-            Sign("error: ", line=_UNREADABLE, frames=_READER_FRAMES),
-            Sign("error: ", line=rf"(?:inductorerror:|' raised:) (?:{_UNREADABLE})"),
-            Sign("' raised:", near=rf"'inductor' raised:\s*[\w.]{{0,20}}(?:{_UNREADABLE})"),
-            Sign("codec can't decode", frames=r"triton/(?:runtime/cache|compiler/compiler)\.py in \w+\Z"),
-            Sign("[winerror 183]", line=_CACHE),
-            Sign("[winerror 183]", frames=_CACHE_FRAMES),
-            Sign("[errno 39]", line=_CACHE),
-            Sign("bytes object is corrupted, checksum does not match"),
-            Sign("inductor.runtime.compile_tasks.", line="has no attribute"),
-            Sign("cannot open shared object file", line=rf"(?:{_CACHE})\S*\.so: cannot", strength=VAGUE),
-            Sign("filenotfounderror", line=_CACHE, strength=VAGUE),
-            Sign("no such file or directory: '", line=_CACHE, unless="cannot open", strength=VAGUE),
-            Sign("device or resource busy", line=_CACHE, strength=LIKELY),
-            Sign("[winerror 193]", line=_CACHE, strength=LIKELY),
-            Sign("syntaxerror", near=rf"file \"[^\"]*(?:{_CACHE})[^\"]*\", line \d+\n", strength=VAGUE),
-            Sign("keyerror: '", line=r"'(?:cubin|hsaco)'", frames=_READER_FRAMES, strength=LIKELY),
-        ),
-        follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
-    ),
-    Fault(
-        "path-too-long",
-        "error",
-        "A path is longer than the system allows",
-        "Compiled kernels have long names, and Windows stops at 260 characters. It reports a missing file.",
-        _long_paths,
-        (
-            Sign("[winerror 206]"),
-            Sign("filename or extension is too long"),
-            Sign("file name too long", near=_CACHE),
-            Sign("does not have windows long path support"),
-            *(
-                Sign(words, line=r"['\"][a-z]:(?:/{1,4}(?!/)|[^'\"/]){246}")
-                for words in ("[errno 2]", "[winerror 3]", "[winerror 2]", "c1083", "lnk1104")
-            ),
-            # People shorten a path before they post it. Only the longest of Triton's names end like these.
-            Sign("tmp.pid_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/", strength=LIKELY),
-            Sign("_fused_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*_fused_\w{45}", strength=LIKELY),
-        ),
     ),
     Fault(
         "fp8-unsupported-arch",
@@ -249,13 +117,24 @@ FAULTS = (
                 near=r"tl\.float8e4nv|'\*fp8e4nv'|= tmp\d+\.to\(tl\.b?float\d+\)\s+\^\s+set torch",
                 strength=VAGUE,
             ),
+            *(
+                Sign(
+                    words,
+                    line=rf"{RAISED}.{{0,120}}\b{words}\w* .{{0,60}}(?:only supported|requires"
+                    rf"|not supported).{{0,60}}(?:capability|\bsm_?\d|arch)",
+                )
+                for words in ("fp8", "float8")
+            ),
+            Sign("does not support fp8", line=rf"{RAISED}.{{0,60}}(?:gpu|device|hardware)"),
+            Sign("supported fp8 dtypes are"),
         ),
     ),
     Fault(
         "gpu-too-old",
         "error",
         "This GPU is too old for the kernel that was asked for",
-        "Triton needs compute capability 7.0, and 8.0 (RTX 30 series) for bf16 and most fast kernels.",
+        "bf16 needs compute capability 8.0 (RTX 30 series). Triton after 3.2 does not officially serve "
+        "older cards, and no Triton serves those below 7.0.",
         f"Set the model's precision to fp16. If the error stays, {_NO_COMPILE}. {WITHOUT_SAGE}",
         (
             Sign("too old to be supported by the triton"),
@@ -271,6 +150,14 @@ FAULTS = (
                 near=r"cuda:[67]\d\b|capability=[67]\d\b|rtx 20[6-8]0|gtx 1|tesla t4",
             ),
             Sign("unsupported conversion from", line="bf16", unless=r"f8e|e4m3", strength=LIKELY),
+            # Without int8 tensor cores, Triton takes SageAttention's int8 operands for floating point.
+            Sign("must be floating-point", line=r"'(?:tt\.fp_to_fp|arith\.extf)' op.{0,200}xi8\b"),
+            Sign("passmanager::run failed", near=r"'sm_[67]\d'|\bv100|\bp40\b|\bp100|quadro rtx|turing"),
+            Sign("unsupported conversion from f16 to f16"),
+            Sign("bfloat16 is only supported on", line=r"gpus|capability|ampere"),
+            Sign("bf16 is only supported on", line=r"gpus|capability|ampere|a100", unless="^ {2,}bf16"),
+            Sign("expected is_sm80", line="to be true"),
+            Sign("cublas_status_not_supported", line="cuda_r_16bf", near=r"rtx 20[6-8]0|gtx |tesla [ptv]"),
         ),
     ),
     Fault(
@@ -285,6 +172,13 @@ FAULTS = (
             Sign("errors.outofresources"),
             Sign("uses too much shared data"),
             Sign("hardware limit", line=r"required: ?\d+"),
+            Sign("outofresources: "),
+            Sign(
+                "shared memory",
+                line=rf"{RAISED}.{{0,200}}(?:exceeds?|too much|not enough).{{0,40}}shared memory",
+                unless=r"shm|dataloader",
+            ),
+            Sign("local memory (", line=r"\) exceeds limit"),
         ),
     ),
     Fault(
@@ -311,6 +205,22 @@ FAULTS = (
             Sign("assertionerror", frames=r"cudagraph_trees\.py in \w+\Z", strength=LIKELY),
             Sign("uncaptured free of a captured allocation", strength=LIKELY),
             Sign("skipping cudagraphs due to", severity="info"),
+            Sign("hiperrorstreamcapture"),
+            Sign("cuda_error_stream_capture"),
+            Sign("depend on a capturing blocking stream"),
+            Sign("captures_underway", line="assert|error"),
+            Sign("curr_block->next == nullptr"),
+            Sign("cudagraph.cpp", line="assert failed"),
+            Sign(
+                "graph capture",
+                line=rf"{RAISED}.{{0,200}}(?:during|while) (?:a )?(?:cuda ?|hip )?graph capture",
+            ),
+            Sign(
+                "error: ",
+                frames=r"torch/(?:_inductor/cudagraph_\w+|cuda/graphs)\.py in \w+\Z",
+                unless="out of memory",
+                strength=VAGUE,
+            ),
         ),
         follows=("vram-exhausted", "triton-missing", "recompile-limit"),
     ),
@@ -336,6 +246,9 @@ FAULTS = (
                     "recompile limit exceeded",
                 )
             ),
+            Sign("limithit: ", line=r"failon(?:recompile|cache)limithit", severity="error"),
+            Sign("hard failure due to fullgraph=true", severity="error"),
+            Sign("exceeding the recompile_limit"),
         ),
     ),
     Fault(
@@ -384,6 +297,45 @@ FAULTS = (
             Sign("dynamo is not supported on python"),
             Sign("not yet supported for torch.compile"),
             Sign("torch.compile is not supported on python"),
+            *(
+                Sign(words, unless=_NOT_TRACING, strength=VAGUE)
+                for words in (
+                    "could not guard on data-dependent expression",
+                    "could not extract specialized integer from data-dependent",
+                    "on tensor with symbolic sizes/strides",
+                    "to symbolically trace a dynamo-optimized function",
+                    "resumeprologuetracingerror",
+                    "missingoperatorwithoutdecomp",
+                )
+            ),
+            *(
+                Sign(words, near=r"from user code|torchruntimeerror|backendcompilerfailed", strength=VAGUE)
+                for words in (
+                    "is not supported for tensor subclasses",
+                    "but its data is not allocated yet",
+                    "multiple dispatch failed",
+                    "inference tensors do not track version counter",
+                    "cannot set version_counter for inference tensor",
+                    "cannot access data pointer of tensor",
+                )
+            ),
+            Sign(
+                "developer debug context",
+                near=r"\A(?![\s\S]*(?:observed exception|fake tensor"
+                r"|graph break in user code))[\s\S]*from user code",
+                strength=VAGUE,
+            ),
+            # Dynamo's own code gave way, and not an operator that it ran on fake tensors.
+            *(
+                Sign(
+                    words,
+                    frames=r"torch/_dynamo/(?:variables/\w+|guards|symbolic_convert"
+                    r"|side_effects|source)\.py in \w+\Z",
+                    near=r"from user code|torchdynamo_verbose",
+                    strength=VAGUE,
+                )
+                for words in ("assertionerror", "notimplementederror")
+            ),
         ),
         follows=(
             "recompile-limit",

@@ -1,32 +1,11 @@
-"""Memory that ran out, a GPU that was lost, and a process that died."""
+"""A GPU that was lost, and a process that died."""
 
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import run
+from ._shared import SMALLER_TILES
 
-_PINNING = r"in (?:block_swap|\w*pin_memory\w*|swap_blocks?\w*)\b"
 _GPU_ERROR = r"cuda|hip|triton|error"
-_SMALLER_TILES = "use the tiled VAE nodes with a small tile, or start ComfyUI with `--cpu-vae`"
-
-
-def _more_ram(machine: Machine) -> str:
-    smaller = (
-        "use a smaller (fp8 or GGUF) model and text encoder, and start ComfyUI with `--disable-pinned-memory`"
-    )
-    if machine.wsl:
-        return (
-            "WSL gets only half of the RAM. Raise `memory=` and `swap=` under `[wsl2]` in the file "
-            f".wslconfig in your Windows user folder, and restart WSL. If that is not enough, {smaller}."
-        )
-    if machine.system == "windows":
-        return (
-            'Search the Start menu for "advanced system settings". Under Performance, Advanced, Virtual '
-            "memory, set a page file of 64 GB or more on a drive with room, and restart. If that is not "
-            f"enough, {smaller}. With block swap, turn non_blocking off."
-        )
-    return (
-        f"Close other programs, {smaller}. More swap space, or a container's higher memory limit, also helps."
-    )
 
 
 def _watchdog(machine: Machine) -> str:
@@ -42,7 +21,7 @@ def _watchdog(machine: Machine) -> str:
 def _crash(machine: Machine) -> str:
     if machine.gpu_vendor == "amd":
         return (
-            f"If it died in a VAE or a convolution, {_SMALLER_TILES}; the AccelGuard VAE node tries such "
+            f"If it died in a VAE or a convolution, {SMALLER_TILES}; the AccelGuard VAE node tries such "
             "ways by itself. Otherwise update the AMD driver and torch together."
         )
     return (
@@ -53,81 +32,6 @@ def _crash(machine: Machine) -> str:
 
 
 FAULTS = (
-    Fault(
-        "vram-exhausted",
-        "error",
-        "The GPU ran out of memory",
-        "The job needs more VRAM than is free. Nothing is broken.",
-        "Lower the resolution, the number of frames or the batch size, or load an fp8 or GGUF model. If it "
-        "happened in the VAE, use the tiled VAE nodes. Close other programs that use the GPU.",
-        (
-            *(
-                Sign(f"{device} out of memory", strength=LIKELY)
-                for device in ("cuda", "hip", "xpu", "mps backend")
-            ),
-            Sign("allocation on device", strength=LIKELY),
-            Sign(
-                ": out of memory",
-                line=r"(?:cuda|hip)(?: error|\]| failure \d+): out of memory",
-                strength=LIKELY,
-            ),
-            Sign(
-                "outofmemoryerror",
-                line=r"torch\.(?:cuda\.)?outofmem",
-                unless="out of resource",
-                strength=VAGUE,
-            ),
-            *(
-                Sign(words, strength=LIKELY)
-                for words in (
-                    "cudaerrormemoryallocation",
-                    "cuda_error_out_of_memory",
-                    "hiperroroutofmemory",
-                    "_status_alloc_failed",
-                    "_out_of_device_memory",
-                    "not enough gpu video memory",
-                    "not enough memory, use lower resolution",
-                    "you ran out of memory on your gpu",
-                )
-            ),
-            Sign("got an oom, unloading", strength=VAGUE),
-            Sign("vram grow failed", strength=LIKELY),
-            Sign("ran out of memory when regular vae", severity="info"),
-        ),
-        follows=("shared-memory-exceeded", "ram-exhausted"),
-    ),
-    Fault(
-        "ram-exhausted",
-        "error",
-        "The computer ran out of RAM",
-        "This is the system's memory with its page file or swap, not the GPU's. Loading a large model or "
-        "text encoder can briefly need twice its size.",
-        _more_ram,
-        (
-            Sign("defaultcpuallocator", line=r"not enough memory|can't allocate"),
-            Sign("error 1455"),
-            Sign("paging file is too small"),
-            Sign("error 1450", strength=LIKELY),
-            Sign("[winerror 8]"),
-            Sign("not enough memory resources"),
-            Sign("cannot allocate memory", unless="static tls"),
-            Sign("memoryerror", line=r"(?:^|[ *]|_array)memoryerror(?::|\s*$)"),
-            Sign("unable to allocate", line=r"for an array with shape"),
-            Sign("std::bad_alloc"),
-            Sign("bad allocation"),
-            Sign("out of memory: kill"),
-            Sign("oom-kill"),
-            Sign("status=9/kill", strength=LIKELY),
-            Sign("killed by the oom killer"),
-            Sign("oomkilled", unless=r"oomkilled\W+false"),
-            Sign("killed", line=r"(?:^|\]|\d )\s*killed\s*$|\d killed +\S*python", strength=LIKELY),
-            Sign("signals.sigkill", strength=LIKELY),
-            Sign("_out_of_host_memory"),
-            Sign("error: out of memory", frames=_PINNING),
-            Sign("error: out of memory", near=r"\.pin_memory\(|pin_memory=true|cudahost(?:alloc|register)"),
-            Sign("error: out of memory", near=r"\.to\([\w.]*offload_device, non_blocking="),
-        ),
-    ),
     Fault(
         "gpu-watchdog-timeout",
         "error",
@@ -143,6 +47,14 @@ FAULTS = (
             Sign("video_tdr_failure"),
             Sign("stopped responding and has", line=r"display driver"),
             Sign("timeout", line=r"amdgpu.{0,80}ring \S+ timeout"),
+            Sign("ctx switch timeout"),
+            Sign("xid", line=r"nvrm: xid \([^)]*\): (?:8|109),"),
+            Sign("gpu is probably locked"),
+            Sign("video_engine_timeout_detected"),
+            Sign("video_tdr_timeout_detected"),
+            Sign("livekernelevent", near=r"(?:p1|code):\s*(?:141|117)\b"),
+            Sign("887a0006"),
+            Sign("kiogpucommandbuffercallbackerror", line=r"error(?:timeout|hang|impactinginteractivity)"),
         ),
     ),
     Fault(
@@ -157,7 +69,14 @@ FAULTS = (
         tuple(
             Sign(words, line=_GPU_ERROR if words.count(" ") == 1 else "", strength=LIKELY)
             for words in (
-                "illegal memory access was encountered",
+                "illegal memory access",
+                "not supported on global/shared address space",
+                "cuda_error_misaligned_address",
+                "hsa_status_error_illegal_instruction",
+                "errordevicelost",
+                "hip error: an illegal",
+                "gcvm_l2_protection_fault_status",
+                "graphics sm warp exception",
                 "illegal instruction was encountered",
                 "misaligned address",
                 "unspecified launch failure",
@@ -194,7 +113,7 @@ FAULTS = (
         "It has no working method for a convolution on this GPU. VAEs are hit most.",
         "Update ComfyUI and remove the variable COMFYUI_ENABLE_MIOPEN if it is set: ComfyUI then leaves "
         "MIOpen off on cards after the RX 6000 series. On other cards, add the AccelGuard VAE node, or "
-        f"{_SMALLER_TILES}.",
+        f"{SMALLER_TILES}.",
         (
             Sign("miopenstatus", unless="miopenstatussuccess"),
             Sign("miopen error"),
@@ -202,6 +121,8 @@ FAULTS = (
             Sign("miopen: error"),
             Sign("no suitable algorithm was found to execute the required convolution"),
             Sign("miopen(hip): warning", severity="info"),
+            Sign("miopen", line=r"\bmiopen(?:\(\w+\))?:? (?:fatal|failure|failed|error)", unless="warning"),
+            Sign("code object build failed", near="miopen"),
         ),
     ),
     Fault(
@@ -213,13 +134,17 @@ FAULTS = (
         lambda machine: (
             "If the crash names aimdo.dll, update ComfyUI, or start it with `--disable-dynamic-vram`. "
             * (machine.gpu_vendor != "amd")
-            + f"If it died in a VAE, add the AccelGuard VAE node, or {_SMALLER_TILES}."
+            + f"If it died in a VAE, add the AccelGuard VAE node, or {SMALLER_TILES}."
         ),
         (
             Sign("fatal exception: stack overflow"),
             Sign("cannot recover from stack overflow"),
             Sign("_stack_overflow", line=r"(?:status|exception)_stack_overflow"),
             Sign("c00000fd"),
+            Sign(
+                "stack overflow",
+                line=r"(?:exception|fatal \w+ error|unhandled exception.{0,120}):? stack overflow",
+            ),
         ),
     ),
     Fault(
@@ -246,6 +171,29 @@ FAULTS = (
             Sign("status=11/segv", strength=VAGUE),
             Sign("illegal instruction", line=r"(?:^|\d )\s*illegal instruction", strength=VAGUE),
             Sign("bus error", line=r"(?:^|\d )\s*bus error", strength=VAGUE),
+            Sign(
+                "access violation", line=r"violation (?:reading|writing|executing|at address)", strength=VAGUE
+            ),
+            Sign("windows fatal exception", line=r"illegal instruction|code 0x80000003", strength=VAGUE),
+            Sign(
+                "signal ",
+                line=r"(?:by|with|received|caught|fatal) signal (?:4|6|7|11|sig(?:ill|bus))\b",
+                strength=VAGUE,
+            ),
+            *(
+                Sign(words, strength=VAGUE)
+                for words in (
+                    "double free or corruption",
+                    "(): invalid pointer",
+                    "corrupted size vs. prev_size",
+                    "corrupted double-linked list",
+                    "exc_bad_access",
+                    "abort trap: 6",
+                    "signals.sigill",
+                    "signals.sigbus",
+                )
+            ),
+            Sign("aborted", line=r"^\s*aborted\s*$", near="terminate called|assertion", strength=VAGUE),
         ),
         follows=(
             "stack-overflow-crash",

@@ -1,11 +1,11 @@
-"""torch against the GPU, the driver and its companions; and model files."""
+"""torch against the GPU, the driver and its companions."""
 
 from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
+from ._shared import unloadable
 
 _COMPANION = r"torch(?:vision|audio)"
-_MODEL_READER = r"torch/serialization\.py|safetensors|in load_torch_file|gguf"
 
 
 def _driver(machine: Machine) -> str:
@@ -64,6 +64,16 @@ FAULTS = (
             Sign("cuda error: invalid device function", strength=VAGUE),
             Sign("hiperrorinvalidimage", strength=VAGUE),
             Sign("fatal: kernel `fmha_", line="was built for", strength=VAGUE),
+            Sign("current pytorch install supports cuda capabilities", severity="error"),
+            Sign("is not compatible with devices with sm"),
+            Sign("no kernel image", line=r"kernel image (?:available|for|found)", strength=VAGUE),
+            Sign("cuda_error_no_binary_for_gpu", strength=VAGUE),
+            Sign("cudnn_status_arch_mismatch", strength=VAGUE),
+            Sign("invalid value for --gpu-architecture", line="nvrtc", strength=LIKELY),
+            Sign("unable to find code object for all current devices", strength=LIKELY),
+            Sign("could not initialize tensile", strength=LIKELY),
+            Sign("hiperrorinvalidkernelfile", strength=VAGUE),
+            Sign("no compatible code objects found", strength=LIKELY),
         ),
         follows=("sage-arch-unsupported", "xformers-mismatch", "flash-attn-mismatch"),
     ),
@@ -83,6 +93,12 @@ FAULTS = (
             Sign("pytorch is not linked with support for cuda devices"),
             Sign("cannot initialize cuda without aten_cuda library"),
             Sign("module 'torch._c' has no attribute '_cuda_"),
+            Sign("pytorch was compiled without cuda support"),
+            Sign("from the 'cuda' backend", line=r"could not run 'aten::empty"),
+            *(
+                Sign(words, near=r"torch[^\n]{0,30}\d\+cpu")
+                for words in ("torch.cuda.is_available() is false", "torch is not able to use gpu")
+            ),
         ),
     ),
     Fault(
@@ -93,7 +109,6 @@ FAULTS = (
         "to start.",
         install_companions,
         (
-            Sign("operator torchvision::", line="does not exist"),
             Sign("no such operator torchvision::"),
             Sign("could not run 'torchvision::"),
             Sign("couldn't load custom c++ ops"),
@@ -125,6 +140,15 @@ FAULTS = (
                 line=r"cannot import name .{1,80} from 'torch[.']",
                 frames=rf"/{_COMPANION}/.*\Z",
             ),
+            *unloadable(_COMPANION),
+            Sign("torchvision::", line=r"torchvision::\w+'? does not exist"),
+            Sign("partially initialized module 'torchaudio'", line="'lib'"),
+            Sign("'_opnamespace'", line=rf"'_opnamespace' '{_COMPANION}'"),
+            *(
+                Sign(words, frames=rf"/{_COMPANION}/(?:_extension|extension|_internally)")
+                for words in ("could not find module", "undefined symbol", "dll load failed")
+            ),
+            Sign("depends on torch==", line=rf"{_COMPANION} \S+ depends", near="conflict"),
         ),
     ),
     Fault(
@@ -163,7 +187,20 @@ FAULTS = (
             Sign("unsatisfied condition: cuda>="),
             Sign("cudaerrornotsupported", line=r"cudagetdevicecount|older driver", severity="error"),
             Sign("device kernel image is invalid", unless=r"\bhip", strength=LIKELY),
-            Sign("undefined symbol: cu", line=r"cuda_utils|__triton_launcher", unless=r"cumodulegetfunction"),
+            Sign(
+                "undefined symbol: cu",
+                line=r"cuda_utils|__triton_launcher",
+                unless=r"cu(?:modulegetfunction|launchkernel)\b",
+            ),
+            Sign("driver is too old", line=r"nvidia|cuda|gpu"),
+            Sign("requires a newer", line=r"newer (?:nvidia |cuda )driver"),
+            Sign("cudaerrorcallrequiresnewerdriver"),
+            Sign("cudaerrorsystemdrivermismatch"),
+            Sign("insufficient driver", line="cuda|nvidia"),
+            Sign("cudnn_status_insufficient_driver"),
+            Sign("cutensormapencode", line=r"undefined symbol|failed to retrieve|could not be located"),
+            Sign("cuda_error_invalid_image", strength=VAGUE),
+            Sign("a ptx jit compilation failed", strength=VAGUE),
         ),
     ),
     Fault(
@@ -180,44 +217,5 @@ FAULTS = (
             Sign(" 0 active drivers", strength=VAGUE),
         ),
         follows=("driver-too-old", "torch-cpu-build", "libcuda-missing", "torch-arch-missing"),
-    ),
-    Fault(
-        "model-file-corrupt",
-        "error",
-        "A model file is damaged or incomplete",
-        "It cannot be loaded. The download was cut short, or saved a web page in place of the model.",
-        "Download the file again, with the site's download button, and check that its size is the one that "
-        "the site shows. It is the file chosen in the node that failed.",
-        (
-            Sign("error while deserializing header"),
-            *(
-                Sign(words, line=rf"\b{words}\b")
-                for words in (
-                    "headertoolarge",
-                    "headertoosmall",
-                    "metadataincompletebuffer",
-                    "invalidheaderdeserialization",
-                )
-            ),
-            Sign("the safetensors file is corrupt"),
-            Sign("file not fully covered"),
-            Sign("pytorchstreamreader failed", strength=LIKELY),
-            Sign("invalid load key", strength=LIKELY),
-            Sign("the file might be corrupted", line="unexpected eof"),
-            Sign("invalid magic number; corrupt file"),
-            Sign("gguf magic invalid"),
-            Sign("unsupported operand 60", strength=LIKELY),  # the "<" that starts a web page
-            Sign("invalid_protobuf", line="load model from"),
-            Sign("corrupted model: one of"),
-            Sign("ran out of input", frames=_MODEL_READER, strength=LIKELY),
-            Sign("pickle data was truncated", frames=_MODEL_READER, strength=LIKELY),
-            Sign("cannot reshape array of size", frames=r"gguf_reader\.py", strength=LIKELY),
-            Sign(
-                "error: ",
-                line=r"jsondecodeerror|buffer length|is invalid for input",
-                frames=r"in load_safetensors\Z",
-            ),
-        ),
-        follows=("compile-cache-corrupt",),
     ),
 )

@@ -1,17 +1,13 @@
-"""The compilers, headers and tools that Triton and Inductor build with."""
+"""The compilers and headers that Triton and Inductor build with."""
 
-from ..builds import install_torch, install_triton, numbers, sm, triton_for
+from ..builds import install_triton, numbers
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
-from ..shell import run, set_variable
+from ..shell import run
+from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 
-_NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention's Triton kernels fail."
-_ABSENT = r"no such file|not found|c1083|lnk1104|lnk1181|cannot (?:open|find)"
-_TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+(?:runtime|backends)|\bmain\.c\b"
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
 _C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
-_FAILED = "returned non-zero exit status"
-_BUILD_FAILED = rf"{_FAILED}|failed to compile\. cc_cmd"
 _NO_PROGRAM = r"filenotfounderror|winerror (?:2|193)\]|errno [28]\]"
 _BUILD_TOOLS = (
     'Install "Desktop development with C++" from https://aka.ms/vs/17/release/vs_BuildTools.exe, then start '
@@ -63,64 +59,39 @@ def _cxx_compiler(machine: Machine) -> str:
     )
 
 
-def _libcuda(machine: Machine) -> str:
-    folder = "/usr/lib/wsl/lib" if machine.wsl else "/usr/lib/x86_64-linux-gnu"
-    text = set_variable(machine, "TRITON_LIBCUDA_PATH", folder)
-    if machine.wsl:
-        return text
-    return (
-        f"{text}\nThat folder must hold the NVIDIA driver's libcuda.so and libcuda.so.1; on NixOS it is "
-        "/run/opengl-driver/lib. A container gets them when it is started with `--gpus all`."
-    )
-
-
-def _own_tools(machine: Machine) -> str:
-    return (
-        "Let Triton use the CUDA tools that come with it: remove the variable TRITON_PTXAS_PATH if it is "
-        f"set, and reinstall Triton. {install_triton(machine)}"
-    )
-
-
-def _newer_ptxas(machine: Machine) -> str:
-    if machine.triton and numbers(machine.triton)[:2] < numbers(triton_for(machine.torch)):
-        return install_triton(machine)
-    path = "/usr/local/cuda/bin/ptxas"
-    if machine.system == "windows":
-        path = '"C:\\Program Files\\NVIDIA GPU Computing Toolkit\\CUDA\\v13.0\\bin\\ptxas.exe"'
-    if not (0,) < numbers(machine.triton or triton_for(machine.torch)) < (3, 5):
-        return (
-            "Install the CUDA 13.0 toolkit from https://developer.nvidia.com/cuda-toolkit-archive and point "
-            f"Triton at its ptxas. {set_variable(machine, _ptxas_variable(machine), path)}"
-        )
-    # Triton before 3.5 refuses a ptxas of CUDA 13.
-    return f"Update torch, which brings a Triton with a newer ptxas. {install_torch(machine)}"
-
-
-def _ptxas_variable(machine: Machine) -> str:
-    separate = sm(machine) >= 100 and numbers(machine.triton or triton_for(machine.torch)) >= (3, 6)
-    return "TRITON_PTXAS_BLACKWELL_PATH" if separate else "TRITON_PTXAS_PATH"
-
-
 FAULTS = (
     Fault(
         "python-headers-missing",
         "error",
         "This Python lacks the include and libs folders that Triton builds with",
-        f"{_NO_TRITON} Often the error shows only the compiler's command.",
+        f"{NO_TRITON} Often the error shows only the compiler's command.",
         _headers,
         (
-            Sign("python.h", line=_ABSENT),
-            Sign("pyconfig.h", line=_ABSENT),
+            Sign("python.h", line=NOT_FOUND),
+            Sign("pyconfig.h", line=NOT_FOUND),
             Sign(".lib", line=r"lnk1(?:104|181).{0,200}python3\d*t?\.lib"),
             Sign("library 'python3", line="not found"),
             Sign("cannot find -lpython"),
             Sign("undefined symbol '", line=r"tcc: error: undefined symbol '(?:__imp_)?_?py"),
-            Sign("lnk2019", line=r"__imp__?py", near=_TRITON_BUILD),
+            Sign("lnk2019", line=r"__imp__?py", near=TRITON_BUILD),
             Sign("failed to find python libs", strength=LIKELY, severity="warning"),
-            Sign("failed to find python libs", near=_BUILD_FAILED, strength=LIKELY, severity="error"),
+            Sign("failed to find python libs", near=BUILD_FAILED, strength=LIKELY, severity="error"),
             Sign("failed to compile. cc_cmd", line="python_embed", strength=VAGUE),
-            Sign("tcc.exe", line=rf"{_FAILED} (?:1|4294967295)\b|command '?\[", strength=LIKELY),
-            Sign(_FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'", strength=VAGUE),
+            Sign("tcc.exe", line=rf"{FAILED} (?:1|4294967295)\b|command '?\[", strength=LIKELY),
+            Sign(FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'", strength=VAGUE),
+            Sign("frameobject.h", line=NOT_FOUND),
+            Sign(".lib", line=r"(?:cannot|could not) open.{0,200}python3\d*t?\.lib"),
+            Sign("unable to find library -lpython"),
+            Sign("undefined reference to", line=r"to .(?:__imp_)?_?py[a-z]*_", near=TRITON_BUILD),
+            Sign("error: ", frames=r"triton/windows_utils\.py in find_python\Z", strength=LIKELY),
+            # The command is often too long for its start and its end to be seen together, or is cut short.
+            Sign(
+                FAILED,
+                line=r"triton/+(?:backends|third_party|common)/[\w/.]*(?:include|lib)'",
+                strength=VAGUE,
+            ),
+            Sign("command '[", line=r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'", strength=VAGUE),
+            Sign("failed to compile. cc_cmd", strength=VAGUE),
         ),
         follows=(
             "c-compiler-missing",
@@ -134,7 +105,7 @@ FAULTS = (
         "c-compiler-missing",
         "error",
         "Triton has no working C compiler",
-        _NO_TRITON,
+        NO_TRITON,
         _c_compiler,
         (
             Sign("failed to find c compiler"),
@@ -144,25 +115,54 @@ FAULTS = (
             Sign("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
             Sign("'cc1'", line="cannot execute|error trying to exec"),
             *(
-                Sign(words, line=rf"{_C_HEADERS}\W?(?::| file)? (?:{_ABSENT})", near=_TRITON_BUILD)
+                Sign(words, line=rf"{_C_HEADERS}\W?(?::| file)? (?:{NOT_FOUND})", near=TRITON_BUILD)
                 for words in ("fatal error", "include file")
             ),
-            Sign(": error c2", line=_TRITON_BUILD, strength=LIKELY),
-            Sign("fatal error lnk", near=_TRITON_BUILD, unless=r"python3|cuda\.lib", strength=LIKELY),
-            Sign("fatal error c1034", near=_TRITON_BUILD),
+            Sign(": error c2", line=TRITON_BUILD, strength=LIKELY),
+            Sign("fatal error lnk", near=TRITON_BUILD, unless=r"python3|cuda\.lib", strength=LIKELY),
+            Sign("fatal error c1034", near=TRITON_BUILD),
             *(
                 Sign(
                     f"failed to find {tool}",
-                    near=rf"cl\.exe.{{0,1400}}{_FAILED}",
+                    near=rf"cl\.exe.{{0,1400}}{FAILED}",
                     strength=LIKELY,
                     severity="error",
                 )
                 for tool in ("msvc", "windows sdk")
             ),
-            Sign("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=_TRITON_BUILD),
-            Sign("cannot find crt", near=_TRITON_BUILD),
+            Sign("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=TRITON_BUILD),
+            Sign("cannot find crt", near=TRITON_BUILD),
             Sign("failed to find msvc", strength=VAGUE, severity="warning"),
             Sign("failed to find windows sdk", strength=VAGUE, severity="warning"),
+            Sign("[winerror", line=r"winerror (?:2|193)\]", near=r"cc_cmd", strength=LIKELY),
+            Sign("cc_cmd: [", line=r"cc_cmd: \['[^']*;'"),
+            Sign(
+                "error: ",
+                frames=r"triton/windows_utils\.py in \w*(?:msvc|winsdk)\w*\Z",
+                unless="codec",
+                strength=LIKELY,
+            ),
+            Sign(
+                "c compiler", line=r"(?:no|find a|find any) (?:working |suitable )?c compiler", near="triton"
+            ),
+            *(
+                Sign(words, near=TRITON_BUILD, strength=LIKELY)
+                for words in (
+                    "only allowed in c99",
+                    "cannot execute '",
+                    "cannot find 'ld'",
+                    "error d80",
+                    "cannot find -lgcc",
+                )
+            ),
+            Sign(
+                "unrecognized command",
+                line=r"cc\S*: error",
+                near=TRITON_BUILD,
+                unless=r"\+\+",
+                strength=LIKELY,
+            ),
+            Sign("c1083", line=_C_HEADERS, near=TRITON_BUILD, unless=r"\.cpp|cpp_prefix|torch/+include"),
         ),
         follows=("python-headers-missing", "cuda-toolkit-unusable"),
     ),
@@ -178,11 +178,11 @@ FAULTS = (
             Sign("failed to find c++ compiler"),
             Sign("compiler: ", line=r"compiler: .{1,300} is not found"),
             Sign("'cc1plus'", line="cannot execute|error trying to exec"),
-            Sign("'where', 'cl'", line=_FAILED),
+            Sign("'where', 'cl'", line=FAILED),
             Sign("error checking compiler version for", severity="warning", strength=LIKELY),
             Sign("filenotfounderror", frames=r"cpp_builder\.py in \w*(?:compiler|_cl|clang|gcc)\w*\Z"),
             Sign("no such file or directory: '", line=r"[-'/](?:g|c|clang)\+\+(?:-\d+)?'"),
-            Sign("omp.h", line=_ABSENT),
+            Sign("omp.h", line=NOT_FOUND),
             Sign("c1083", line=r"\b(?:algorithm|crtdbg|cstddef|cstdint|cmath|corecrt|atomic|yvals\w*)\b"),
             Sign("c1083", near=_INDUCTOR_BUILD, unless=r"python\.h|cuda\.h|\.c\(", strength=VAGUE),
             Sign("c1034", near=_INDUCTOR_BUILD),
@@ -191,6 +191,28 @@ FAULTS = (
             Sign("failed to find cl.exe"),
             Sign("lnk1104", line=r"\.lib", near=r"cppcompileerror|compile error", unless="python3"),
             Sign("unrecognized command", line=r"-std=(?:c|gnu)\+\+", near=_INDUCTOR_BUILD),
+            Sign("failed to run ", line=r"failed to run \S*(?:\+\+|\bcl)\S* -v"),
+            Sign(
+                "'cl'",
+                line=r"^\s*'cl' \W{4}|'cl' (?:no se rec|n'est pas rec)|no such file or directory: 'cl'",
+            ),
+            Sign(
+                "cl.exe",
+                line=r"cl\.exe\W{0,2} (?:is |was )?not (?:found|recog|in path)",
+                near=r"inductor|torch\.compile",
+            ),
+            Sign("cannot find -l", line=r"-l(?:stdc\+\+|g?omp)", near=_INDUCTOR_BUILD),
+            Sign(
+                "fatal error",
+                line=r"error: '?(?:algorithm|atomic|c[a-z]{3,6}|std\w+\.h|crtdbg\.h)'?(?::| file) no",
+                near=_INDUCTOR_BUILD,
+                unless=r"\.c:",
+            ),
+            Sign(
+                "[winerror 2]", frames=r"_inductor/(?:cpp_builder|cpu_vec_isa)\.py in \w+\Z", strength=LIKELY
+            ),
+            Sign("only support msvc-like cli"),
+            Sign("invalid active developer path", near=_INDUCTOR_BUILD),
         ),
         follows=("python-headers-missing", "path-too-long", "c-compiler-missing"),
     ),
@@ -211,102 +233,12 @@ FAULTS = (
             Sign("codec can't decode", line=r"inductorerror|backendcompilerfailed"),
             Sign("codec can't decode", near=r"backend='inductor' raised:\s*unicodedecodeerror|_is_msvc_cl"),
             Sign("msvc with english language pack"),
-        ),
-    ),
-    Fault(
-        "libcuda-missing",
-        "error",
-        "Triton cannot find the NVIDIA driver's library, libcuda",
-        _NO_TRITON,
-        _libcuda,
-        (
-            Sign(" -lcuda", line=r"(?:cannot find|unable to find library|\bld: .{0,60}) -lcuda\b"),
-            Sign("libcuda.so", line=r"cannot f(?:ou|i)nd"),
             Sign(
-                "libcuda.so",
-                line=r"cannot open shared|not found|failed to open",
-                near="triton|inductor|cuda_utils",
+                "codec can't decode",
+                near=r"cpp_builder\.py|subprocess_decode_args|cppcompileerror",
+                strength=LIKELY,
             ),
-            Sign("error: libcuda.so", line="cannot open shared", strength=LIKELY),
-            Sign("/sbin/ldconfig", line=rf"no such file|{_FAILED}|permission denied"),
-            Sign("assertionerror", frames=r"in libcuda_dirs\Z"),
-        ),
-    ),
-    Fault(
-        "cuda-toolkit-unusable",
-        "error",
-        "The CUDA tools that Triton builds with are missing or unusable",
-        _NO_TRITON,
-        _own_tools,
-        (
-            *(Sign(f"cannot find {tool}") for tool in ("ptxas", "cuobjdump", "nvdisasm")),
-            Sign(
-                "ptxas",
-                line=r"(?:no such file or directory|permission denied|exec format error): '[^']*ptxas",
-            ),
-            Sign("ptxas", line=r"ptxas(?:\.exe)?'?(?: is not recognized|: (?:command )?not found)"),
-            Sign("[winerror", frames=r"in (?:get_ptxas_version|_path_to_binary|path_to_ptxas)\Z"),
-            Sign("cuda.h", line=rf"\bcuda\.h'?:? (?:{_ABSENT})|c1083.{{0,120}}\bcuda\.h"),
-            Sign("cuda.lib", line=_ABSENT),
-            Sign("library 'cuda' not found"),
-            Sign("library 'nvcuda' not found"),
-            Sign(
-                "libdevice",
-                line=r"libdevice\.10\.bc.{0,40}(?:not found|not exist)|no such file.{0,300}libdevice",
-            ),
-            Sign("triton only support cuda"),
-            Sign("failed to find cuda.", strength=LIKELY, severity="warning"),
-            Sign("failed to find cuda.", near=_BUILD_FAILED, strength=LIKELY, severity="error"),
-            Sign("cannot find cuda_home"),
-            Sign("cuda_home environment variable is not set"),
-            Sign("mismatches the version that was used to compile"),
-            Sign("unsupported gpu architecture 'compute_"),
-            Sign("nvcc", line=r"(?:no such file or directory|permission denied): '[^']*nvcc(?:\.exe)?'"),
-        ),
-    ),
-    Fault(
-        "ptxas-too-old",
-        "error",
-        "Triton's assembler, ptxas, is too old for this GPU or this code",
-        _NO_TRITON,
-        _newer_ptxas,
-        (
-            Sign("is not defined for option 'gpu-name'", unless=r"'sm_(?:[3-6]\d|7[02])'"),
-            Sign("unsupported .version"),
-            Sign("does not support .target"),
-            Sign("requires ptx isa"),
-            Sign("is not a recognized processor", line=r"'sm_(?:9|1\d)\d", strength=LIKELY),
-            Sign("computecapability not supported", strength=LIKELY, near=r"sm_?1[02]\d|cuda:1[02]\d|rtx 50"),
-        ),
-    ),
-    Fault(
-        "ptxas-failed",
-        "error",
-        "Triton's assembler, ptxas, failed without a usable reason",
-        f"{_NO_TRITON} The code 4294967295 is only -1. Known causes are a ptxas that is too old for the code "
-        "or the GPU, and bf16 on a GPU before the RTX 30 series.",
-        lambda machine: (
-            "This GPU has no bf16, which is the likely cause. Set the model's precision to fp16."
-            if 0 < sm(machine) < 80
-            else _own_tools(machine)
-        ),
-        (
-            Sign("failed with error code", line="ptxas", strength=LIKELY),
-            Sign(_FAILED, line=r"ptxas(?:-blackwell)?(?:\.exe)?[ '\"]", strength=LIKELY),
-            Sign("died with <signals", line="ptxas", strength=LIKELY),
-            Sign("ptxaserror", strength=LIKELY),
-            Sign("internal triton ptx codegen error", strength=LIKELY),
-            Sign("ptxas fatal", strength=LIKELY),
-            Sign("to confirm that this is a bug in", line="ptxas", strength=LIKELY),
-            Sign("raised sigsegv", line="ptxas", strength=LIKELY),
-        ),
-        follows=(
-            "ptxas-too-old",
-            "gpu-too-old",
-            "fp8-unsupported-arch",
-            "cuda-toolkit-unusable",
-            "cache-not-writable",
-            "shared-memory-exceeded",
+            Sign("codec can't encode", frames=r"(?:torch/_inductor|triton/runtime)/.*\Z", strength=LIKELY),
         ),
     ),
 )

@@ -1,0 +1,49 @@
+"""Wordings that several libraries have in common."""
+
+from ..records import LIKELY, VAGUE, Sign
+
+NOT_FOUND = r"no such file|not found|c1083|lnk1104|lnk1181|cannot (?:open|find)"
+TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+(?:runtime|backends)|\bmain\.c\b"
+FAILED = "returned non-zero exit status"
+BUILD_FAILED = rf"{FAILED}|failed to compile\. cc_cmd"
+NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention's Triton kernels fail."
+NO_KERNEL = "no kernel image is available"
+USE_GUARD = "Put the AccelGuard Attention node on the model in place of other attention nodes and flags"
+SMALLER_TILES = "use the tiled VAE nodes with a small tile, or start ComfyUI with `--cpu-vae`"
+DOES_NOT_LOAD = (
+    "undefined symbol",
+    "' not found (required by",
+    "cannot open shared object file",
+    "dll load failed",
+    "could not be located in the dynamic link library",
+)
+# Node packs print the same sentences as notices, so only a line that an exception starts will do.
+RAISED = r"(?:\w(?:error|exception):|^exception:|!!!|exception message)"
+
+
+def absent(name: str) -> tuple[Sign, ...]:
+    """An exception that says, in a node pack's own words, that the library `name` is not there."""
+    start = rf"{RAISED}.{{0,120}}?"
+    subject = rf"\b(?:{name})\W{{0,2}}(?: ?v?\d[\d.+]{{0,6}})? (?:package |module |library |backend )?"
+    states = ("not installed", "not available", "not found", "not importable", "unavailable", "is required")
+    asked = r"(?:(?:was |is )?(?:requested|selected|enabled),? but (?:it |the package )?)?"
+    return (
+        *(Sign(words, line=rf"{start}{subject}{asked}(?:is )?{words}", strength=VAGUE) for words in states),
+        *(
+            Sign(
+                words, line=rf"{start}{words} (?:the )?\W?(?:{name})(?![\w=<>~.-]\S| ?[<>=])", strength=VAGUE
+            )
+            for words in ("please install", "requires")
+        ),
+    )
+
+
+def unloadable(folder: str) -> tuple[Sign, ...]:
+    """A compiled file in `folder` that the loader refuses. Windows translates all but the C++ name."""
+    file = rf"(?:{folder})/[\w/.-]{{0,120}}\.(?:pyd|dll|so)\b"
+    return (
+        Sign(".pyd", line=file, near=r"\?\w+@[\w@?$]*@@|entry point", strength=LIKELY),
+        Sign("could not load this library", line=file),
+        Sign("could not find module", line=file),
+        Sign("symbol not found", line=file),
+    )

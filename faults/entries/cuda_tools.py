@@ -1,0 +1,180 @@
+"""The parts of CUDA that Triton builds with."""
+
+from ..builds import install_torch, install_triton, numbers, sm, triton_for
+from ..machine import Machine
+from ..records import LIKELY, VAGUE, Fault, Sign
+from ..shell import set_variable
+from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
+
+
+def _libcuda(machine: Machine) -> str:
+    folder = "/usr/lib/wsl/lib" if machine.wsl else "/usr/lib/x86_64-linux-gnu"
+    text = set_variable(machine, "TRITON_LIBCUDA_PATH", folder)
+    if machine.wsl:
+        return text
+    return (
+        f"{text}\nThat folder must hold the NVIDIA driver's libcuda.so and libcuda.so.1; on NixOS it is "
+        "/run/opengl-driver/lib. A container gets them when it is started with `--gpus all`."
+    )
+
+
+def _own_tools(machine: Machine) -> str:
+    return (
+        "Let Triton use the CUDA tools that come with it: remove the variable TRITON_PTXAS_PATH if it is "
+        f"set, and reinstall Triton. {install_triton(machine)}"
+    )
+
+
+def _newer_ptxas(machine: Machine) -> str:
+    if machine.triton and numbers(machine.triton)[:2] < numbers(triton_for(machine.torch)):
+        return install_triton(machine)
+    path = "/usr/local/cuda/bin/ptxas"
+    if machine.system == "windows":
+        path = '"C:\\Program Files\\NVIDIA GPU Computing Toolkit\\CUDA\\v13.0\\bin\\ptxas.exe"'
+    if not (0,) < numbers(machine.triton or triton_for(machine.torch)) < (3, 5):
+        return (
+            "Install the CUDA 13.0 toolkit from https://developer.nvidia.com/cuda-toolkit-archive and point "
+            f"Triton at its ptxas. {set_variable(machine, _ptxas_variable(machine), path)}"
+        )
+    # Triton before 3.5 refuses a ptxas of CUDA 13.
+    return f"Update torch, which brings a Triton with a newer ptxas. {install_torch(machine)}"
+
+
+def _ptxas_variable(machine: Machine) -> str:
+    separate = sm(machine) >= 100 and numbers(machine.triton or triton_for(machine.torch)) >= (3, 6)
+    return "TRITON_PTXAS_BLACKWELL_PATH" if separate else "TRITON_PTXAS_PATH"
+
+
+FAULTS = (
+    Fault(
+        "libcuda-missing",
+        "error",
+        "Triton cannot find the NVIDIA driver's library, libcuda",
+        NO_TRITON,
+        _libcuda,
+        (
+            Sign(" -lcuda", line=r"(?:cannot find|unable to find library|\bld: .{0,60}) -lcuda\b"),
+            Sign("libcuda.so", line=r"cannot f(?:ou|i)nd"),
+            Sign(
+                "libcuda.so",
+                line=r"cannot open shared|not found|failed to open",
+                near="triton|inductor|cuda_utils",
+            ),
+            Sign("error: libcuda.so", line="cannot open shared", strength=LIKELY),
+            Sign("/sbin/ldconfig", line=rf"no such file|{FAILED}|permission denied"),
+            Sign("assertionerror", frames=r"in libcuda_dirs\Z"),
+            Sign(
+                "ldconfig",
+                line=r"(?:no such file or directory: '\S*ldconfig|ldconfig: (?:command )?not found)",
+                near="triton",
+            ),
+            Sign("skipping incompatible", line=r"searching for -lcuda\b"),
+            Sign("error", line=r"\w+error\b", frames=r"in libcuda_dirs\Z", strength=LIKELY),
+            Sign("nvcuda.dll", line=r"failed to open|could not find|not found", near="triton"),
+            Sign("libcuda.so", line=r"(?:unable to|could not|can't) (?:find|locate)", near="triton"),
+        ),
+    ),
+    Fault(
+        "cuda-toolkit-unusable",
+        "error",
+        "The CUDA tools that Triton builds with are missing or unusable",
+        NO_TRITON,
+        _own_tools,
+        (
+            *(Sign(f"cannot find {tool}") for tool in ("ptxas", "cuobjdump", "nvdisasm")),
+            Sign(
+                "ptxas",
+                line=r"(?:no such file or directory|permission denied|exec format error): '[^']*ptxas",
+            ),
+            Sign("ptxas", line=r"ptxas(?:\.exe)?'?(?: is not recognized|: (?:command )?not found)"),
+            Sign("[winerror", frames=r"in (?:get_ptxas_version|_path_to_binary|path_to_ptxas)\Z"),
+            Sign("cuda.h", line=rf"\bcuda\.h'?:? (?:{NOT_FOUND})|c1083.{{0,120}}\bcuda\.h"),
+            Sign("cuda.lib", line=NOT_FOUND),
+            Sign("library 'cuda' not found"),
+            Sign("library 'nvcuda' not found"),
+            Sign(
+                "libdevice",
+                line=r"libdevice\.10\.bc.{0,40}(?:not found|not exist)|no such file.{0,300}libdevice",
+            ),
+            Sign("triton only support cuda"),
+            Sign("failed to find cuda.", strength=LIKELY, severity="warning"),
+            Sign("failed to find cuda.", near=BUILD_FAILED, strength=LIKELY, severity="error"),
+            Sign("cannot find cuda_home"),
+            Sign("cuda_home environment variable is not set"),
+            Sign("mismatches the version that was used to compile"),
+            Sign("unsupported gpu architecture 'compute_"),
+            Sign("nvcc", line=r"(?:no such file or directory|permission denied): '[^']*nvcc(?:\.exe)?'"),
+            Sign(
+                "error: ", frames=r"triton/windows_utils\.py in \w*cuda\w*\Z", unless="codec", strength=LIKELY
+            ),
+            Sign(
+                "error",
+                line=r"\w+error\b",
+                frames=r"in (?:_path_to_binary|path_to_ptxas|ptx_get_version)\Z",
+                unless=FAILED,
+                strength=VAGUE,
+            ),
+            Sign(
+                "nvcc",
+                line=r"nvcc(?:\.exe)?'?(?: is not recognized|: (?:command )?not found|: no such file)",
+                near="torch|triton",
+            ),
+            Sign("cuda_runtime", line=rf"cuda_runtime(?:_api)?\.h'?:? (?:{NOT_FOUND})"),
+            Sign("nvrtc", line=r"failed to open (?:lib)?nvrtc-builtins"),
+            Sign("libamdhip64", line=r"cannot locate|does not point to a valid"),
+            Sign("hip_runtime.h", line=NOT_FOUND, near=TRITON_BUILD),
+        ),
+    ),
+    Fault(
+        "ptxas-too-old",
+        "error",
+        "Triton's assembler, ptxas, is too old for this GPU or this code",
+        NO_TRITON,
+        _newer_ptxas,
+        (
+            Sign("is not defined for option 'gpu-name'", unless=r"'sm_(?:[3-6]\d|7[02])'"),
+            Sign("unsupported .version"),
+            Sign("does not support .target"),
+            Sign("requires ptx isa"),
+            Sign("is not a recognized processor", line=r"'sm_(?:9|1\d)\d", strength=LIKELY),
+            Sign("computecapability not supported", strength=LIKELY, near=r"sm_?1[02]\d|cuda:1[02]\d|rtx 50"),
+            Sign("computecapability not supported", strength=VAGUE),
+            Sign("unsupported .target"),
+            Sign(
+                "ptxas", line=r"ptxas.{0,200}(?:unknown|unsupported) (?:target|gpu|arch)\w* .{0,20}sm_1\d\d"
+            ),
+        ),
+    ),
+    Fault(
+        "ptxas-failed",
+        "error",
+        "Triton's assembler, ptxas, failed without a usable reason",
+        f"{NO_TRITON} The code 4294967295 is only -1. Known causes are a ptxas that is too old for the code "
+        "or the GPU, and bf16 on a GPU before the RTX 30 series.",
+        lambda machine: (
+            "This GPU has no bf16, which is the likely cause. Set the model's precision to fp16."
+            if 0 < sm(machine) < 80
+            else _own_tools(machine)
+        ),
+        (
+            Sign("failed with error code", line="ptxas", strength=LIKELY),
+            Sign(FAILED, line=r"ptxas(?:-blackwell)?(?:\.exe)?[ '\"]", strength=LIKELY),
+            Sign("died with <signals", line="ptxas", strength=LIKELY),
+            Sign("ptxaserror", strength=LIKELY),
+            Sign("internal triton ptx codegen error", strength=LIKELY),
+            Sign("ptxas fatal", strength=LIKELY),
+            Sign("to confirm that this is a bug in", line="ptxas", strength=LIKELY),
+            Sign("raised sigsegv", line="ptxas", strength=LIKELY),
+            Sign("ptx assembly aborted", strength=LIKELY),
+            Sign("ptxas", line=r"`?ptxas`? (?:failed|raised sig|crashed|died)", strength=LIKELY),
+        ),
+        follows=(
+            "ptxas-too-old",
+            "gpu-too-old",
+            "fp8-unsupported-arch",
+            "cuda-toolkit-unusable",
+            "cache-not-writable",
+            "shared-memory-exceeded",
+        ),
+    ),
+)

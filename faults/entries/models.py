@@ -1,0 +1,83 @@
+"""Model files."""
+
+from ..records import LIKELY, VAGUE, Fault, Sign
+from ._shared import RAISED
+
+_MODEL_READER = r"torch/serialization\.py|safetensors|in load_torch_file|gguf"
+
+
+FAULTS = (
+    Fault(
+        "model-file-corrupt",
+        "error",
+        "A model file is damaged or incomplete",
+        "It cannot be loaded. The download was cut short, or saved a web page in place of the model.",
+        "Download the file again, with the site's download button, and check that its size is the one that "
+        "the site shows. It is the file chosen in the node that failed.",
+        (
+            Sign("error while deserializing header"),
+            *(
+                Sign(words, line=rf"\b{words}\b")
+                for words in (
+                    "headertoolarge",
+                    "headertoosmall",
+                    "metadataincompletebuffer",
+                    "invalidheaderdeserialization",
+                )
+            ),
+            Sign("the safetensors file is corrupt"),
+            Sign("file not fully covered"),
+            Sign("pytorchstreamreader failed", strength=LIKELY),
+            Sign("invalid load key", strength=LIKELY),
+            Sign("the file might be corrupted", line="unexpected eof"),
+            Sign("invalid magic number; corrupt file"),
+            Sign("gguf magic invalid"),
+            Sign("unsupported operand 60", strength=LIKELY),  # the "<" that starts a web page
+            Sign("invalid_protobuf", line="load model from"),
+            Sign("corrupted model: one of"),
+            Sign("ran out of input", frames=_MODEL_READER, strength=LIKELY),
+            Sign("pickle data was truncated", frames=_MODEL_READER, strength=LIKELY),
+            Sign("cannot reshape array of size", frames=r"gguf_reader\.py", strength=LIKELY),
+            Sign(
+                "error: ",
+                line=r"jsondecodeerror|buffer length|is invalid for input",
+                frames=r"in load_safetensors\Z",
+            ),
+            Sign("the safetensors file is incomplete"),
+            Sign(
+                "safetensorerror",
+                line=r"invalidheader|invalidoffset|tensorinvalidinfo|header too|invalid json|incomplete",
+            ),
+            Sign("failed finding central directory"),
+            Sign("storage has wrong", line=r"wrong (?:byte )?size"),
+            Sign("unsupported operand 118", strength=LIKELY),  # the "v" that starts a Git LFS pointer
+            Sign("protobuf parsing failed", near="onnx"),
+            Sign("error parsing message", near=r"onnx/__init__|onnx\.modelproto"),
+            Sign("filename 'storages' not found"),
+            Sign("consistency check failed: file should be of size"),
+            Sign("sha256 checksum does not", line="model"),
+            Sign("invalid magic", line="gguf"),
+            Sign(
+                " corrupt",
+                line=rf"{RAISED}.{{0,200}}(?:model|checkpoint|safetensors|gguf)\b.{{0,200}} (?:is|be"
+                rf"|appears|seems)(?: \w+ or)? corrupt",
+                strength=VAGUE,
+            ),
+            *(
+                Sign(words, frames=rf"(?:{_MODEL_READER}).*\Z", strength=LIKELY)
+                for words in (
+                    "eoferror",
+                    "not a zip file",
+                    "could not find mark",
+                    "unpickling stack underflow",
+                    "unpack requires a buffer",
+                    "buffer is smaller than",
+                )
+            ),
+            Sign(
+                "[errno 22]", frames=r"torch/serialization\.py in __init__\Z", unless=": '", strength=LIKELY
+            ),
+        ),
+        follows=("compile-cache-corrupt",),
+    ),
+)
