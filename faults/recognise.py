@@ -152,6 +152,7 @@ def _holds(sign: Sign, place: Place) -> bool:
         and not (sign.unless and re.search(sign.unless, place.line))
         and (not sign.frames or re.search(sign.frames, place.frames))
         and (not sign.near or re.search(sign.near, place.near))
+        and not (sign.unless_near and re.search(sign.unless_near, place.near))
         and not place.is_quoted_code
     )
 

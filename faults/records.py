@@ -27,6 +27,7 @@ class Sign(NamedTuple):
     unless: str = ""  # must not be on the same line
     strength: int = CERTAIN
     severity: Severity | None = None  # where it is not the fault's own, or must not be softened
+    unless_near: str = ""  # must not be within a screen or two
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ DOES_NOT_LOAD = (
     "cannot open shared object file",
     "dll load failed",
     "could not be located in the dynamic link library",
+    "symbol not found",
 )
 # Node packs print the same sentences as notices, so only a line that an exception starts will do.
 RAISED = r"(?:\w(?:error|exception):|^exception:|!!!|exception message)"

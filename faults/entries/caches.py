@@ -5,7 +5,7 @@ from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import run, shell_of
 
-_CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache"
+_CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache|/tmp/triton[_/-]"
 _CACHE_FRAMES = (
     r"triton/(?:runtime/(?:cache|build)|knobs)\.py|_inductor/(?:codecache|cache|remote_cache)\.py"
     r"|_inductor/runtime/(?:cache_dir_utils|autotune_cache|runtime_utils|triton_bundler)\.py"
@@ -96,6 +96,7 @@ FAULTS = (
             Sign("while importing spirv_utils"),
             Sign("failed to load newly compiled"),
             Sign("libtriton", line=r"entry point|invalid elf|file too short|could not find module"),
+            Sign("while importing triton:"),
         ),
         follows=("compile-cache-corrupt", "cache-not-writable", "driver-too-old"),
         optional="warning",
@@ -184,6 +185,11 @@ FAULTS = (
             Sign("cannot contain null bytes", near=_CACHE),
             Sign("has no attribute", line=r"module '(?:__triton_launcher|cuda_utils)' has no"),
             Sign("eoferror", frames=_CACHE_FRAMES),
+            *(
+                Sign(words, near="inductor", strength=VAGUE)
+                for words in ("source code not available", "should be defined in a python file")
+            ),
+            Sign("corrupted compilation artifact", strength=LIKELY),
         ),
         follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
     ),
@@ -203,7 +209,11 @@ FAULTS = (
                 for words in ("[errno 2]", "[winerror 3]", "[winerror 2]", "c1083", "lnk1104")
             ),
             # People shorten a path before they post it. Only the longest of Triton's names end like these.
-            Sign("tmp.pid_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/", strength=LIKELY),
+            Sign(
+                "tmp.pid_",
+                near=r"(?:errno 2|winerror 3)\].{0,60}\s'?[a-z]:/.{0,400}tmp\.pid_",
+                strength=LIKELY,
+            ),
             Sign("_fused_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*_fused_\w{45}", strength=LIKELY),
             Sign(
                 "_fused",

@@ -14,6 +14,22 @@ _TRITON_GLUE = (
     r"|utils/_triton|_higher_order_ops/triton_kernel_wrap)\.py in \S+\Z"
 )
 _NOT_TRACING = r"observed exception|making fake tensor call|out ?of ?memory|cuda error"
+# Dynamo gives the same reasons for an error and for a graph break that it only logs.
+_BREAKS = (
+    "developer debug context",
+    "compile-graph-break-site",
+    "torch.* op returned non-tensor",
+    "attempted to call function marked as skipped",
+    "attempted to inline function marked as skipped",
+    "`torch.compiler.disable()`d function",
+    "dynamic control flow is not supported",
+    "failed to trace builtin operator",
+    "graph break under genericcontextwrappingvariable",
+)
+_ONLY_A_BREAK = (
+    r"observed exception|fake tensor|graph break (?:in user code|from)|__graph_breaks|warning: dynamo"
+    r"|encountered (?:a )?graph break|graph break reason"
+)
 _NO_COMPILE = "remove the compile node from the workflow"
 
 
@@ -151,13 +167,16 @@ FAULTS = (
             ),
             Sign("unsupported conversion from", line="bf16", unless=r"f8e|e4m3", strength=LIKELY),
             # Without int8 tensor cores, Triton takes SageAttention's int8 operands for floating point.
-            Sign("must be floating-point", line=r"'(?:tt\.fp_to_fp|arith\.extf)' op.{0,200}xi8\b"),
+            Sign("floating-point", line=r"'(?:tt\.fp_to_fp|arith\.extf)' op.{0,200}xi8\b"),
             Sign("passmanager::run failed", near=r"'sm_[67]\d'|\bv100|\bp40\b|\bp100|quadro rtx|turing"),
             Sign("unsupported conversion from f16 to f16"),
             Sign("bfloat16 is only supported on", line=r"gpus|capability|ampere"),
             Sign("bf16 is only supported on", line=r"gpus|capability|ampere|a100", unless="^ {2,}bf16"),
             Sign("expected is_sm80", line="to be true"),
             Sign("cublas_status_not_supported", line="cuda_r_16bf", near=r"rtx 20[6-8]0|gtx |tesla [ptv]"),
+            Sign(
+                "cannot select: intrinsic %llvm.nvvm.shfl", strength=VAGUE, unless_near="recognized processor"
+            ),
         ),
     ),
     Fault(
@@ -319,12 +338,7 @@ FAULTS = (
                     "cannot access data pointer of tensor",
                 )
             ),
-            Sign(
-                "developer debug context",
-                near=r"\A(?![\s\S]*(?:observed exception|fake tensor"
-                r"|graph break in user code))[\s\S]*from user code",
-                strength=VAGUE,
-            ),
+            *(Sign(words, strength=VAGUE, unless_near=_ONLY_A_BREAK) for words in _BREAKS),
             # Dynamo's own code gave way, and not an operator that it ran on fake tensors.
             *(
                 Sign(

@@ -194,6 +194,10 @@ FAULTS = (
                 )
             ),
             Sign("aborted", line=r"^\s*aborted\s*$", near="terminate called|assertion", strength=VAGUE),
+            Sign("unhandled exception caught in c10/util/aborthandler", strength=VAGUE),
+            Sign(
+                " byte(s)", line=r"^\s*0x[0-9a-f]{16}, .*\.(?:dll|pyd)\(0x", strength=VAGUE
+            ),  # a native stack dump
         ),
         follows=(
             "stack-overflow-crash",

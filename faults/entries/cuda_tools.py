@@ -20,8 +20,8 @@ def _libcuda(machine: Machine) -> str:
 
 def _own_tools(machine: Machine) -> str:
     return (
-        "Let Triton use the CUDA tools that come with it: remove the variable TRITON_PTXAS_PATH if it is "
-        f"set, and reinstall Triton. {install_triton(machine)}"
+        "Let Triton use the CUDA tools that come with it: remove any variable that starts with TRITON_PTXAS, "
+        f"and reinstall Triton. {install_triton(machine)}"
     )
 
 
@@ -41,7 +41,11 @@ def _newer_ptxas(machine: Machine) -> str:
 
 
 def _ptxas_variable(machine: Machine) -> str:
-    separate = sm(machine) >= 100 and numbers(machine.triton or triton_for(machine.torch)) >= (3, 6)
+    triton = numbers(machine.triton or triton_for(machine.torch))
+    if machine.system == "windows":
+        # From 3.4, Triton names the variable after the file, and its Windows builds have one ptxas.
+        return "TRITON_PTXAS_PATH" if (0,) < triton < (3, 4) else "TRITON_PTXAS.EXE_PATH"
+    separate = sm(machine) >= 100 and triton >= (3, 6)
     return "TRITON_PTXAS_BLACKWELL_PATH" if separate else "TRITON_PTXAS_PATH"
 
 

@@ -3,7 +3,7 @@
 from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
-from ._shared import unloadable
+from ._shared import DOES_NOT_LOAD, unloadable
 
 _COMPANION = r"torch(?:vision|audio)"
 
@@ -33,7 +33,7 @@ def _no_gpu(machine: Machine) -> str:
     return (
         "Install the newest graphics driver and restart the computer. Remove the variable "
         "CUDA_VISIBLE_DEVICES if it is set, and start a container with `--gpus all`. With no GPU, start "
-        "ComfyUI with `--cpu`."
+        "ComfyUI with `--cpu`. If the error stays, `accelguard doctor` tells whether torch is a CPU build."
     )
 
 
@@ -74,6 +74,7 @@ FAULTS = (
             Sign("could not initialize tensile", strength=LIKELY),
             Sign("hiperrorinvalidkernelfile", strength=VAGUE),
             Sign("no compatible code objects found", strength=LIKELY),
+            Sign("is not supported by this pytorch build", severity="error"),
         ),
         follows=("sage-arch-unsupported", "xformers-mismatch", "flash-attn-mismatch"),
     ),
@@ -149,6 +150,16 @@ FAULTS = (
                 for words in ("could not find module", "undefined symbol", "dll load failed")
             ),
             Sign("depends on torch==", line=rf"{_COMPANION} \S+ depends", near="conflict"),
+            *(
+                Sign(
+                    words,
+                    frames=rf"/{_COMPANION}/.*\Z",
+                    unless=r"libav|ffmpeg|libsox|torchcodec|_imaging|image python ext",
+                    strength=LIKELY,
+                )
+                for words in DOES_NOT_LOAD
+            ),
+            Sign("symbol not found: _", line=r"_(?:aoti_)?torch_", near=_COMPANION),
         ),
     ),
     Fault(
@@ -165,6 +176,11 @@ FAULTS = (
             Sign("error loading", line=r"winerror (?:12[67]|1114|182|193)\].*torch/+lib/", strength=LIKELY),
             Sign("undefined symbol", line=r"/torch/lib/\S+: undefined", strength=LIKELY),
             Sign("cannot open shared object file", frames=r"/torch/__init__\.py in \S+\Z", strength=LIKELY),
+            Sign(
+                "dll load failed",
+                near=r"from torch\._c import \*[^\n]*\s+[\^~\s]*importerror",
+                strength=LIKELY,
+            ),
         ),
         follows=("torch-family-mismatch", "libcuda-missing"),
     ),
@@ -215,6 +231,8 @@ FAULTS = (
             Sign("no cuda-capable device is detected", strength=LIKELY),
             Sign("cuda driver initialization failed", strength=LIKELY),
             Sign(" 0 active drivers", strength=VAGUE),
+            Sign("torch.cuda.is_available() is false", line="attempting to deserialize", strength=VAGUE),
+            Sign("torch is not able to use gpu", strength=VAGUE),
         ),
         follows=("driver-too-old", "torch-cpu-build", "libcuda-missing", "torch-arch-missing"),
     ),

@@ -1,8 +1,11 @@
 """flash-attn and xformers, and the NaN that a kernel can leave behind."""
 
-from ..records import LIKELY, Fault, Sign
+from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import pip
 from ._shared import DOES_NOT_LOAD, NO_KERNEL, USE_GUARD, absent, unloadable
+
+# A kernel that fits the machine refused the caller's mask.
+_BAD_MASK = r"attn_bias\.stride"
 
 FAULTS = (
     Fault(
@@ -56,6 +59,7 @@ FAULTS = (
             Sign("`flash-attn` package must be installed"),
             Sign("the package flash_attn seems to be not installed"),
             *absent(r"flash[ _-]?att(?:entio)?n\w*"),
+            Sign("name 'flash_attn_", line="is not defined", strength=VAGUE),
         ),
         optional="info",
     ),
@@ -69,7 +73,7 @@ FAULTS = (
             + pip(machine, "uninstall -y xformers")
         ),
         (
-            Sign("no operator found for", line="memory_efficient_attention"),
+            Sign("no operator found for", line="memory_efficient_attention", unless_near=_BAD_MASK),
             Sign("xformers wasn't build with cuda support"),
             Sign("xformers can't load c++/cuda extensions", severity="warning"),
             Sign("need to compile c++ extensions to", near="xformers", severity="warning"),
@@ -92,8 +96,13 @@ FAULTS = (
             Sign("could not run 'xformers::"),
             Sign("operator xformers::", line="does not exist"),
             Sign("'_opnamespace'", line=r"'_opnamespace' 'xformers"),
-            Sign("operator wasn't built", line="xformers"),
-            Sign("requires device with capability", line=r"your gpu has capability", strength=LIKELY),
+            Sign("operator wasn't built", line="xformers", unless_near=_BAD_MASK),
+            Sign(
+                "requires device with capability",
+                line=r"your gpu has capability",
+                unless_near=_BAD_MASK,
+                strength=LIKELY,
+            ),
             Sign("does not have a compatible aten::", near="xformers"),
             Sign("cannot import name", frames=r"/xformers/.*\Z", line="from 'torch"),
             Sign("no module named 'xformers._c"),
@@ -123,12 +132,12 @@ FAULTS = (
         lambda machine: (
             "Start ComfyUI with `--fp32-vae`, and without the variable COMFYUI_ENABLE_MIOPEN."
             if machine.gpu_vendor == "amd"
-            else f"{USE_GUARD}: it checks the kernel and redoes what fails. If the picture is still black, run "
-            "the model in bf16 and start ComfyUI with `--fp32-vae`."
+            else f"{USE_GUARD}: it checks the kernel and redoes what fails. If the picture is still black, "
+            "run the model in bf16 and start ComfyUI with `--fp32-vae`."
         ),
         (
             Sign("invalid value encountered in cast", unless=r"triton/+runtime/+interpreter"),
-            Sign("a tensor with all nans was produced", severity="error"),
+            Sign("tensor with all nans was produced", severity="error"),
             Sign("a tensor with nans was produced", severity="error"),
             Sign("input contains (near) nan", severity="error"),
             Sign(

@@ -2,6 +2,7 @@
 
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
+from ._shared import RAISED
 
 _PINNING = r"in (?:block_swap|\w*pin_memory\w*|swap_blocks?\w*)\b"
 
@@ -133,6 +134,12 @@ FAULTS = (
             Sign(
                 "out of memory",
                 line=r"(?:cuda|hip)(?:host(?:alloc|register|malloc)|mallochost).{0,80}out of memory",
+            ),
+            Sign("system memory usage exceeded", line="backend process failed", strength=LIKELY),
+            Sign(
+                "out of ",
+                line=rf"{RAISED}.{{0,80}}out of (?:system|host|cpu) (?:memory|ram)",
+                strength=LIKELY,
             ),
         ),
     ),

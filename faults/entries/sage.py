@@ -36,6 +36,11 @@ _OWN_FAULTS = (
 )
 
 
+def _stopped_at(condition: str) -> Sign:
+    """A traceback that was cut off after Sage's assert, before the error itself."""
+    return Sign(", in sageattn", near=rf", in sageattn\w*\s+assert {condition}", strength=VAGUE)
+
+
 def _dtype(machine: Machine) -> str:
     text = f"{USE_GUARD}: it casts the inputs to one type that the kernel takes."
     if (0,) < numbers(machine.sage) < (1, 0, 6):
@@ -155,8 +160,10 @@ FAULTS = (
             Sign("invalid device function", frames=_IN_SAGE, strength=LIKELY),
             Sign("cudaerrornokernelimagefordevice", frames=_IN_SAGE, strength=LIKELY),
             Sign("failed to initialize the tma descriptor", near=_SAGE, strength=VAGUE),
+            _stopped_at(r"sm\d+_enabled"),
+            Sign("tritongpuacceleratematmul", line="pipeline failed", near=_SAGE, strength=VAGUE),
         ),
-        follows=("torch-arch-missing",),
+        follows=("torch-arch-missing", "gpu-too-old", "ptxas-too-old"),
     ),
     Fault(
         "sage-dtype",
@@ -177,7 +184,9 @@ FAULTS = (
             Sign("both operands must be same dtype", near=rf"{_SAGE}|attn_qk_int8|_attn_fwd|qk"),
             Sign("both operands must be same dtype", line=r"got b?fp?16 and b?fp?16", strength=LIKELY),
             Sign("must have dtype", near=_SAGE, line=r"tensor \w+ must have dtype"),
-            Sign("failed to dispatch data type", near=_SAGE),
+            Sign("must have dtype (torch::k"),
+            _stopped_at(r"(?:q\.)?dtype (?:in|==)"),
+            Sign("failed to dispatch data type", near=rf"{_SAGE}|qk_int8_|quant_per_|_fuse_"),
             Sign("only half and bfloat16 are supported", near=_SAGE),
             Sign("attn_mask must be of dtype bool or the same dtype as q"),
             Sign("tl.dot(p", line=r"out_dtype ?= ?tl\.float16", near="compilationerror", strength=VAGUE),
@@ -185,7 +194,7 @@ FAULTS = (
             Sign("must have the same d", line=r"error running sage.*same (?:dtype|data type)"),
             Sign("expected scalar type", frames=rf"{_IN_SAGE}.*\Z", strength=LIKELY),
             Sign("hs dtype", line=r"unsupported [lr]hs dtype", near=rf"{_SAGE}|attn_qk_int8"),
-            # Triton shows only the call that it stopped at, and the reason is in a traceback that was left out.
+            # Triton shows only the call that it stopped at; the reason is in an earlier traceback.
             Sign(
                 "= _attn_fwd_inner(",
                 line="q_scale",
@@ -201,8 +210,8 @@ FAULTS = (
         "SageAttention cannot serve this model's head size",
         "Version 1 takes 64, 96 and 128, and no version takes more than 128. SD 1.5 and some encoders have "
         "other sizes.",
-        f"{USE_GUARD}: it pads the heads that it can and gives the rest to exact attention. If you did not ask "
-        "for Sage on this model, another node pack has put it in torch's place: disable that pack.",
+        f"{USE_GUARD}: it pads the heads that it can and gives the rest to exact attention. If you did not "
+        "ask for Sage on this model, another node pack has put it in torch's place: disable that pack.",
         (
             Sign("unsupported head_dim", line=r"head_dim:? \d"),
             Sign("unsupported head dim", line=r"head dim:? \d"),
@@ -230,6 +239,7 @@ FAULTS = (
                 near=r"assert head_?dim in \[64",
                 strength=LIKELY,
             ),
+            _stopped_at("head_?dim in"),
         ),
     ),
     Fault(

@@ -163,6 +163,7 @@ FAULTS = (
                 strength=LIKELY,
             ),
             Sign("c1083", line=_C_HEADERS, near=TRITON_BUILD, unless=r"\.cpp|cpp_prefix|torch/+include"),
+            Sign("crt", line=r"cannot open crt\w+\.o", near=TRITON_BUILD),
         ),
         follows=("python-headers-missing", "cuda-toolkit-unusable"),
     ),
@@ -235,7 +236,7 @@ FAULTS = (
             Sign("msvc with english language pack"),
             Sign(
                 "codec can't decode",
-                near=r"cpp_builder\.py|subprocess_decode_args|cppcompileerror",
+                near=r"cpp_builder\.py|subprocess_decode_args|cppcompileerror|torchdynamo_verbose",
                 strength=LIKELY,
             ),
             Sign("codec can't encode", frames=r"(?:torch/_inductor|triton/runtime)/.*\Z", strength=LIKELY),
