@@ -70,6 +70,7 @@ class AttentionGuard:
         self._verifier = Verifier(self._life, tolerance)
         self._current = Current()
         self._in_job = False
+        self._total: int | None = None
         self._begin()
 
     def __deepcopy__(self, memo: object) -> "AttentionGuard":
@@ -117,10 +118,10 @@ class AttentionGuard:
         if needs_gradient(q, k, v, mask):
             return self._count(_TRAINING)
         key = (
-            *(q.shape, k.shape, v.shape, q.stride(), k.stride(), v.stride(), q.dtype, k.dtype, v.dtype),
-            *(q.device, causal, scale, gqa, None if mask is None else (mask.shape, mask.dtype)),
+            q.shape, k.shape, v.shape, q.stride(), k.stride(), v.stride(), q.dtype, k.dtype, v.dtype,
             (q.storage_offset() | k.storage_offset() | v.storage_offset()) & 7,
-        )
+            q.device, causal, scale, gqa, None if mask is None else (mask.shape, mask.dtype),
+        )  # fmt: skip
         kind = self._kinds.get(key) or self._new_kind(key, q, k, v, mask, causal, scale, gqa)
         if not kind.routes:
             return self._count(kind.reason)
@@ -205,10 +206,7 @@ class AttentionGuard:
         findings = self._life.findings
         troubled = any(found.severity != "info" for found in findings)
         state: State = "off" if not self._tally.served else "degraded" if troubled else "working"
-        summary = self._tally.summary()
-        if not self._tally.calls and not self._in_job and findings:
-            summary = "The attention guard was not called." if troubled else summary
-        return Status("attention", state, summary, findings, self._tally.figures())
+        return Status("attention", state, self._tally.summary(), findings, self._tally.figures())
 
     def _begin(self, careful: bool = False) -> None:
         self._life.begin()
@@ -217,7 +215,7 @@ class AttentionGuard:
         self._tally = Tally()
         self._careful = self._tally.restarted = careful
         self._number = 0
-        self._total: int | None = None
+        self._total = None
 
     def _count(self, outcome: Any) -> Tensor | None:
         if step := self._current.step:

@@ -71,7 +71,7 @@ class Selector:
     def routes(self, call: Call, device: torch.device) -> tuple[list[Route], Reason]:
         """The routes that the rules allow, in order of trial, and what to say if there are none."""
         admitted, reason = self.admit(device)
-        routes = []
+        routes: list[Route] = []
         for source in reversed(admitted):  # so that the best kernel has the last word
             kernel = source.kernel
             failing = frozenset(dtype for dtype in kernel.dtypes if probe.variant(dtype) in source.failures)
@@ -83,10 +83,10 @@ class Selector:
             if suspicion and self.choice == "auto" and families.TROUBLE[self.family or ""].exact_only:
                 reasons.append(suspicion)
             if not reasons:
-                routes.append(Route(source, call, dtype, suspicion))
+                routes.insert(0, Route(source, call, dtype, suspicion))
             elif not kernel.exact:
                 reason = reasons[0]
-        return sorted(routes[::-1], key=lambda route: route.suspicion is not None), reason
+        return sorted(routes, key=lambda route: route.suspicion is not None), reason
 
     def fastest(self, routes: list[Route], inputs: Inputs, exact: Run) -> list[Route]:
         """The routes that beat exact attention, fastest first.

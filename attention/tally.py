@@ -64,7 +64,7 @@ class Tally:
             f"{row['label']} on {row['calls']} of {figures['calls']} calls" for row in figures["kernels"]
         ]
         parts += [f"{row['calls']} exact: {row['text']}" for row in figures["exact"]]
-        lines = ["; ".join(parts) or "No attention calls yet"]
+        lines = ["; ".join(parts) or "No attention call has reached the guard."]
         if figures["interpreted"]:
             lines.append("Run by Triton's interpreter, which is for testing and is slow.")
         if figures["repairs"]:

@@ -121,7 +121,7 @@ class CompileGuard:
         return plan
 
     def _options(self, device: torch.device) -> dict[str, Any]:
-        options = internals.options_for(self.mode)
+        options = internals.options_for(self.mode, device)
         if options.get(_CUDA_GRAPHS) and _clashes_with_cuda_graphs(device):
             options[_CUDA_GRAPHS] = False
             said = "turned off, because they clash with the cudaMallocAsync allocator [cudagraphs-conflict]."

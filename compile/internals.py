@@ -5,6 +5,7 @@ import copy
 import importlib
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,6 +33,15 @@ def load() -> None:
         for module, name, _ in found:
             getattr(module, name)
         _settings[:] = found
+        threading.Thread(target=_hash_libraries, daemon=True).start()
+
+
+def _hash_libraries() -> None:
+    """The first cache look-up hashes all of torch and Triton. Done now, that overlaps with tracing."""
+    codecache = sys.modules["torch._inductor.codecache"]
+    with contextlib.suppress(Exception):  # only a head start: the look-up will meet the same error
+        codecache.torch_key()
+        codecache.triton_key()
 
 
 class _Swallowed(logging.Filter):
@@ -69,9 +79,14 @@ def tracing(failed: Callable[[BaseException], object], limit: Callable[[str], ob
         log.removeFilter(swallowed)
 
 
-def options_for(mode: str) -> dict[str, Any]:
-    # fallback_random: eager's own random numbers, so that a seed gives the same picture.
-    return {**importlib.import_module("torch._inductor").list_mode_options(mode), "fallback_random": True}
+def options_for(mode: str, device: torch.device) -> dict[str, Any]:
+    options = dict(importlib.import_module("torch._inductor").list_mode_options(mode))
+    options["fallback_random"] = True  # eager's own random numbers, so that a seed gives the same picture
+    if device.type == "cpu":
+        # Inductor would first test the compiler on every instruction set, for longer than a block takes
+        # to build. The toolchain's trial has tested the one that is used.
+        options["cpp.vec_isa_ok"] = True
+    return options
 
 
 def inductor(graph: torch.fx.GraphModule, inputs: list[Any], options: dict[str, Any]) -> Callable[..., Any]:

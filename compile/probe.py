@@ -10,6 +10,8 @@ def build(device: str) -> dict[str, Any]:
     os.environ.pop("TORCHDYNAMO_SUPPRESS_ERRORS", None)
     import torch
 
+    from . import internals
+
     # A constant that no cache has seen, so that the compiler really runs.
     factor = 1 + int.from_bytes(os.urandom(3), "big") / 2**24
 
@@ -17,6 +19,9 @@ def build(device: str) -> dict[str, Any]:
         return x * factor + 1
 
     x = torch.linspace(-1, 1, 64, device=device)
-    if not torch.allclose(torch.compile(work, dynamic=False, fullgraph=True)(x), work(x), atol=1e-5):
+    compiled = torch.compile(
+        work, dynamic=False, fullgraph=True, options=internals.options_for("default", x.device)
+    )
+    if not torch.allclose(compiled(x), work(x), atol=1e-5):
         raise ArithmeticError("compiled code gave a wrong result for x * a + 1")
     return {"device": device}

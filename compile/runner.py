@@ -36,6 +36,7 @@ class Runner:
         self.seconds = 0.0  # in calls that traced, built or loaded a graph
         self.stopped: Verdict | None = None  # why the kind runs eager
         self._program: Program | None = None
+        self._new = False
         known = life.recall(self.watch.subject)
         if known and known.fault:
             self._give_up(known)
@@ -45,7 +46,7 @@ class Runner:
             return forward(*args, **kwargs)
         self.life.host.check_cancel()
         seen, started = self.watch, time.perf_counter()
-        built, runs = seen.built, seen.runs
+        built = seen.built
         program = self._program or self._new_program()
         args, kwargs, stream = _dense_stream(args, kwargs)
         token = watch.active.set(seen)
@@ -64,15 +65,15 @@ class Runner:
             self.seconds += time.perf_counter() - started
         if seen.failure:
             self._failed(program, seen.failure)
-        elif seen.runs == runs == 0 and seen.built == 0:
+        elif not (seen.runs or seen.built):
             self._start_again(program)
             self._give_up(Verdict("dynamo-unsupported", "Dynamo found nothing in it that it can compile"))
         return result
 
     def _new_program(self) -> Program:
         key = (type(self.kind.blocks[0]), self._name, self.toolchain.device)
-        self._program, new = program_for(key, self.settings.dynamic, self.settings.options)
-        if new:
+        self._program, self._new = program_for(key, self.settings.dynamic, self.settings.options)
+        if self._new:
             self.life.publish("busy", f"Compiling {self.kind.name}, one graph for {len(self.kind.blocks)}...")
         return self._program
 
@@ -84,12 +85,12 @@ class Runner:
             raise interruption
 
     def _failed(self, program: Program, failure: Verdict) -> None:
-        if failure.fault == "recompile-limit":
-            # Its graphs stay good for the sizes that they have, and the next start has none of them.
-            self._give_up(failure)
-            return
         self._start_again(program)
-        if self.watch.short_of_memory:
+        if failure.fault == "recompile-limit":
+            # Graphs for earlier jobs' patches count too, so only a program new in this job is at fault.
+            if self._new:
+                self._give_up(failure)
+        elif self.watch.short_of_memory:
             self.stopped = failure
             self.life.note(self.kind.name, failure)
         elif self.toolchain.repair(failure.fault):
@@ -113,19 +114,23 @@ def _dense_stream(
 
     Also returns the original and its copy, for `_write_back`.
     """
-    first = args[0] if args else next(iter(kwargs.values()), None)
-    if type(first) is not Tensor or first.ndim != 3 or first.is_contiguous():
+    first: Any = args[0] if args else next(iter(kwargs.values()), None)
+    if not _is_plain(first) or first.ndim != 3 or first.is_contiguous():
         return args, kwargs, None
     writable = not first.requires_grad and (torch.is_inference_mode_enabled() or not first.is_inference())
     others = (*args, *kwargs.values())[1:]
     memory = first.untyped_storage().data_ptr()
-    shared = any(type(other) is Tensor and other.untyped_storage().data_ptr() == memory for other in others)
+    shared = any(_is_plain(other) and other.untyped_storage().data_ptr() == memory for other in others)
     if shared or not writable or not first.transpose(1, 2).is_contiguous():
         return args, kwargs, None
     dense = first.contiguous()
     if args:
         return (dense, *args[1:]), kwargs, (first, dense)
     return args, {**kwargs, next(iter(kwargs)): dense}, (first, dense)
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) is Tensor and value.layout == torch.strided
 
 
 def _write_back(result: Any, original: Tensor, dense: Tensor) -> Any:

@@ -1,6 +1,7 @@
 """Check the compiler before the model is touched, and repair what can be repaired from inside the pack."""
 
 import contextlib
+import functools
 import glob
 import importlib.util
 import os
@@ -117,8 +118,16 @@ class Toolchain:
 
     def _trial(self) -> Verdict:
         subject, arguments = self.subject("compile/toolchain", "torch.compile"), {"device": str(self.device)}
+
+        @functools.cache
+        def load() -> None:
+            with contextlib.suppress(Exception), self.applied():  # the guard loads again, and reports
+                internals.load()
+
         target = "compile.probe:build"
-        return self.life.probe(subject, target, arguments, fault=FAULT, timeout=_PROBE_SECONDS, env=self.env)
+        return self.life.probe(
+            subject, target, arguments, fault=FAULT, timeout=_PROBE_SECONDS, env=self.env, meanwhile=load
+        )
 
     def _other_ptxas(self) -> str | None:
         for path in _ptxas_programs():

@@ -42,4 +42,4 @@ def _named(text: str, headline: str, default: str) -> Verdict:
     if not matches:
         return Verdict(default, headline)
     fault, evidence = matches[0].id, matches[0].evidence
-    return Verdict(fault, evidence if headline in evidence else f"{evidence}\n{headline}")
+    return Verdict(fault, evidence if headline.strip() in evidence else f"{evidence}\n{headline}")

@@ -73,7 +73,9 @@ def run(
 
 
 def _start(folder: Path, python: str | None, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
-    flags = ["-s"] if sys.flags.no_user_site and not python else []
+    # ComfyUI's portable build starts its embedded Python with -s.
+    no_user_site = any(Path(python).parent.glob("python*._pth")) if python else sys.flags.no_user_site
+    flags = ["-s"] if no_user_site else []
     with open(folder / "output.txt", "wb") as output:
         return subprocess.Popen(
             [python or sys.executable, *flags, str(ROOT / "__main__.py"), "--child", str(folder)],

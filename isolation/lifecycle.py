@@ -86,15 +86,23 @@ class Lifecycle:
         fault: str,
         timeout: float,
         env: Mapping[str, str] | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> Verdict:
         """The remembered verdict, or that of a trial in a child process, whose result becomes `facts`.
 
-        `fault` is the id for an error that the catalogue does not recognise.
+        `fault` is the id for an error that the catalogue does not recognise. `meanwhile` is work for
+        this process while it waits; it is called many times.
         """
         if known := self.recall(subject):
             return known
         self.publish("busy", f"Trying {subject.label} in a separate process...")
-        outcome = child.run(target, arguments, timeout=timeout, env=env, waiting=self.host.check_cancel)
+        outcome = child.run(
+            target,
+            arguments,
+            timeout=timeout,
+            env=env,
+            waiting=lambda: (self.host.check_cancel(), meanwhile()),
+        )
         verdict = (
             Verdict(facts=outcome.value) if outcome.status == "ok" else causes.of_outcome(outcome, fault)
         )

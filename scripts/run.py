@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 SAGE_RELEASES = ("1.0.3", "1.0.5", "1.0.6")
+# A file's tests stay in one worker, since they share servers and compiled code.
+PYTEST = ("-m", "pytest", "--numprocesses=2", "--dist=loadfile")
 # These would send pip's files, or Python's imports, into another environment.
 REDIRECTS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON", "PYTHONHOME", "PYTHONPATH")
 
@@ -66,9 +68,9 @@ def main(command: str = "", *rest: str) -> None:
     elif command == "lint":
         lint()
     elif command == "quick":
-        python("-m", "pytest", "-m", "not (slow or host or browser or wine or gpu)", *rest)
+        python(*PYTEST, "-m", "not (slow or host or browser or wine or gpu)", *rest)
     else:
-        python("-m", "pytest", *rest)
+        python(*PYTEST, *rest)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,18 @@
 import os
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
 
 TESTS = Path(__file__).resolve().parent
-# On the path, the pack's root would hide ComfyUI's `nodes` and shadow the installed `accelguard`.
-sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != TESTS.parent]
 sys.path.insert(0, str(TESTS))
+# This checkout, installed or not. It also takes the root off the path, where it would hide ComfyUI's `nodes`.
+runpy.run_path(str(TESTS.parent / "__main__.py"))["load_pack"]()
+
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    # Workers that each use every core spend their time spinning on one another.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 if not os.environ.get("ACCELGUARD_TEST_GPU"):
     # Must be set before Triton is first imported. Tests that compile Triton kernels use a child process.

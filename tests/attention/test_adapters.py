@@ -75,7 +75,7 @@ def sage_2_folder(tmp_path_factory):
         pytest.skip("Sage 2 is not on PyPI: set SAGEATTENTION_DIR to a checkout of its source")
     folder = tmp_path_factory.mktemp("sage2")
     shutil.copytree(source, folder / "sageattention")
-    # Stand-ins for a GPU: the CUDA extension, which the Triton kernel does not call, and the choice of device.
+    # Stand-ins for a GPU: the CUDA extension, which this kernel does not call, and the choice of device.
     (folder / "sageattention/_fused.py").write_text("")
     core = folder / "sageattention/core.py"
     core.write_text(core.read_text().replace("torch.cuda.set_device(v.device)", "pass"))

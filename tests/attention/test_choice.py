@@ -53,7 +53,7 @@ BROKEN = {
     "aborts": ("import os\ndef sageattn(*a, **k): os.abort()", "native-crash"),
     "crashes on import": ("import ctypes; ctypes.string_at(0)", "native-crash"),
     "cannot be imported": (
-        "raise ImportError('DLL load failed while importing _fused: The specified module could not be found')",
+        "raise ImportError('DLL load failed while importing _fused: The module was not found')",
         "sage-abi-mismatch",
     ),
     "returns rubbish": ("import torch\ndef sageattn(q, *a, **k): return q * 1", "attention-kernel-failed"),

@@ -26,6 +26,10 @@ def outlier(q, k, v):
     return q, k, v, {}
 
 
+def heads_last(tensor):
+    return tensor.transpose(1, 2).contiguous().transpose(1, 2)
+
+
 def plain(q, k, v):
     return q, k, v, {}
 
@@ -50,9 +54,9 @@ REPAIRED = {
     "expanded k": (changed(lambda q, k, v: (q, k[:, :1].expand_as(k), v, {})), "smooth-k"),
     "strided": (changed(lambda *x: (*(t.mT.contiguous().mT for t in x), {})), "strides"),
     "unaligned": (changed(lambda *x: (*(t[..., 1:] for t in x), {}), size=65), "strides"),
-    "heads last": (changed(lambda *x: (*(t.transpose(1, 2).contiguous().transpose(1, 2) for t in x), {})), "smooth-k"),
+    "heads last": (changed(lambda *x: (*map(heads_last, x), {})), "smooth-k"),
     "grouped": (changed(lambda *x: (*x, {"enable_gqa": True}), heads=4, key_heads=2), "smooth-k"),
-}  # fmt: skip
+}
 # name: inputs, and the reason for exact attention
 DECLINED = {
     "77 keys": (changed(plain, keys=77), "key-count"),
@@ -148,7 +152,7 @@ def calls(draw):
     layouts = [
         lambda t: t,
         lambda t: t.mT.contiguous().mT,
-        lambda t: t.transpose(1, 2).contiguous().transpose(1, 2),
+        heads_last,
         lambda t: torch.cat([t, t, t], -1)[..., size : 2 * size],
         lambda t: t[:1].expand_as(t),
     ]

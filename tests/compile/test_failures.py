@@ -114,14 +114,15 @@ def test_a_later_recompile_fails():
     assert faults(guarded) == ["compile-failed"]
 
 
-def test_the_recompile_limit_is_reported_and_not_remembered():
+def test_the_recompile_limit_is_reported_and_is_not_held_against_later_jobs():
     guarded = guarded_compile(Stack())
     with torch._dynamo.config.patch(recompile_limit=1):
         assert agrees(guarded) and agrees(guarded, tokens(), {"patches": [torch.cos]})
         assert faults(guarded) == ["recompile-limit"]
-        again = guarded_compile(guarded.module)
-        assert agrees(again)
-    assert (faults(again), figures(again)["compiled_blocks"]) == ([], 3)
+        for options in (None, {"patches": [torch.cos]}):
+            again = guarded_compile(guarded.module)
+            assert agrees(again, tokens(), options)
+            assert (faults(again), figures(again)["compiled_blocks"]) == ([], 3)
 
 
 class InterruptProcessingException(Exception):

@@ -49,7 +49,7 @@ def build(path, settings):
     return getattr(importlib.import_module(f"comfy.ldm.{module}"), name)(**settings)
 
 
-def filled(module):
+def filled(module, gain=1.0):
     """ComfyUI's layers skip initialisation, so every tensor needs values."""
     import torch
 
@@ -62,7 +62,7 @@ def filled(module):
         elif tensor.ndim == 1:
             tensors[name] = 0.02 * noise
         else:
-            tensors[name] = noise * (3 * tensor[0].numel()) ** -0.5
+            tensors[name] = gain * noise * (3 * tensor[0].numel()) ** -0.5
     return tensors
 
 
@@ -95,7 +95,8 @@ def main(comfy_folder, target):
     old = not os.path.isdir(os.path.join(comfy_folder, "comfy/ldm/minimax"))
     for name in ["wan_old"] if old else MODELS:
         path, settings = MODELS[name]
-        tensors = filled(build(path, {**settings, **common}))
+        # CogVideoX's gates are small, and its attention would hardly show in the latent.
+        tensors = filled(build(path, {**settings, **common}), gain=1.7 if name == "cogvideox15" else 1.0)
         config = {"config": json.dumps({"transformer": {"text_dim": settings.get("text_dim", 4096)}})}
         save(tensors, "diffusion_models", name, config if name.startswith("wan") else None)
         if name in ("wan", "flux"):

@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-import websocket
 
 SUPPORT = Path(__file__).resolve().parent
 PACK = SUPPORT.parent.parent
@@ -187,6 +186,8 @@ class Comfy:
 
     def run(self, graph, *, on_text=None, timeout=600):
         """Run a graph to its end. `on_text(node, text)` sees each text while the job runs."""
+        import websocket  # late, since the GPU tests use this module where only torch and pytest exist
+
         client, job, logged = uuid.uuid4().hex, Job(), len(self.log)
         address = f"ws://127.0.0.1:{self.port}/ws?clientId={client}"
         events = websocket.create_connection(address, timeout=timeout, http_no_proxy=["127.0.0.1"])

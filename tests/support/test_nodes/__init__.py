@@ -1,5 +1,7 @@
 """A node pack for the tests: conditioning with no text encoder, and patches such as other packs make."""
 
+import gc
+
 import torch
 
 
@@ -61,4 +63,21 @@ class TestPatch:
         return (model,)
 
 
-NODE_CLASS_MAPPINGS = {"TestConditioning": TestConditioning, "TestPatch": TestPatch}
+class TestCountBlocks:
+    """How many of Wan's and Flux's blocks are still alive."""
+
+    RETURN_TYPES = ()
+    FUNCTION = "run"
+    OUTPUT_NODE = True
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {}}
+
+    def run(self):
+        gc.collect()
+        names = ("WanAttentionBlock", "DoubleStreamBlock", "SingleStreamBlock")
+        return {"ui": {"blocks": [sum(type(thing).__name__ in names for thing in gc.get_objects())]}}
+
+
+NODE_CLASS_MAPPINGS = {node.__name__: node for node in (TestConditioning, TestPatch, TestCountBlocks)}

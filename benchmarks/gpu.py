@@ -1,0 +1,179 @@
+"""The GPU tests, then PyTorch attention, each bare kernel, bare torch.compile and the guards, side by side.
+
+    python benchmarks/gpu.py [--no-tests] [--out FILE]
+
+It needs torch and pytest, and neither ComfyUI nor a network. With no GPU it runs at toy sizes, and
+those figures say nothing of speed.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import common
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention as exact
+
+from accelguard.attention import probe
+from accelguard.attention.call import Device
+from accelguard.attention.guard import VERIFY_EVERY, AttentionGuard
+from accelguard.attention.kernels import candidates
+from accelguard.compile.module import guarded_compile
+from accelguard.isolation.timing import timed
+
+GPU = torch.cuda.is_available()
+DEVICE = torch.device("cuda:0" if GPU else "cpu")
+# name: batch, heads, tokens, head size
+SHAPES = {
+    "SDXL": (2, 10, 4096, 64),
+    "Flux": (1, 24, 4608, 128),
+    "Wan 14B": (1, 40, 32760, 128),
+    "MiniMax-H3": (1, 56, 37760, 128),
+}
+TOY = {"toy": (1, 1, 128, 64)}
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def measure(step: Callable[[], object]) -> tuple[float, float]:
+    """Milliseconds a step, over whole cycles of the guard's verification, and peak MB above the start."""
+    step()
+    if GPU:
+        torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated() if GPU else 0
+
+    def cycle() -> None:
+        for _ in range(VERIFY_EVERY):
+            step()
+
+    times = [timed(cycle, DEVICE)[1]]
+    while len(times) < 9 and sum(times) < 1:
+        times.append(timed(cycle, DEVICE)[1])
+    peak = (torch.cuda.max_memory_allocated() - before) / 2**20 if GPU else float("nan")
+    return 1e3 * min(times) / VERIFY_EVERY, peak
+
+
+def bare(name: str, size: int) -> Attend:
+    """The kernel as its library offers it, with no repair and no check."""
+    (kernel,) = candidates(name)
+    run = kernel.bind(size**-0.5, False, Device.of(DEVICE))
+    # Sage 1's own smoothing, which its adapter turns off.
+    return lambda q, k, v: run(q, k.sub_(k.mean(2, True)) if name == "sage1" else k, v, None)
+
+
+def contenders(size: int) -> dict[str, Attend]:
+    found: dict[str, Attend] = {"PyTorch": exact}
+    for name in probe.usable(str(DEVICE)):
+        guard = AttentionGuard(name, tolerance=0.35)
+        guard.prepare(DEVICE)
+        if not guard.status().findings:  # else it failed its trial, and could end this process
+            found |= {f"{name}, bare": bare(name, size), f"{name}, guarded": guard}
+    return found | {"auto": AttentionGuard()}
+
+
+def stepping(attend: Attend, work: Callable[[], object]) -> Callable[[], object]:
+    return (lambda: attend.step(work)) if isinstance(attend, AttentionGuard) else work
+
+
+def attention_rows(model: str, shape: tuple[int, int, int, int]) -> list[tuple[object, ...]]:
+    q, k, v = torch.randn(3, *shape, device=DEVICE, dtype=torch.bfloat16 if GPU else torch.float16)
+    wanted = exact(q[:, :, :256].float(), k.float(), v.float())
+    calls = 20 if GPU and shape[2] < 8192 else 1  # a step's one wait is shared by its layers
+    rows: list[tuple[object, ...]] = []
+    baseline = 0.0
+    for name, attend in contenders(shape[3]).items():
+
+        def layers(attend: Attend = attend) -> None:
+            for _ in range(calls):
+                attend(q, k, v)
+
+        milliseconds, peak = measure(stepping(attend, layers))
+        baseline = baseline or milliseconds
+        error = float((attend(q, k, v)[:, :, :256] - wanted).norm() / wanted.norm())
+        ran = attend.status().summary.splitlines()[0] if isinstance(attend, AttentionGuard) else ""
+        rows.append((model, name, milliseconds / calls, milliseconds / baseline, peak, error, ran))
+    return rows
+
+
+class Block(nn.Module):
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        width = 128 * heads
+        self.heads, self.norm = heads, nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mix = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width))
+
+    def forward(self, x: Tensor, attend: Attend) -> Tensor:
+        q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.out(attend(q, k, v).transpose(1, 2).flatten(2))
+        return x + self.mix(self.norm(x))
+
+
+class Blocks(nn.Module):
+    def __init__(self, blocks: list[nn.Module]) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(blocks)
+
+    def forward(self, x: Tensor, attend: Attend) -> Tensor:
+        for block in self.blocks:
+            x = block(x, attend)
+        return x
+
+
+def block_rows() -> list[tuple[object, ...]]:
+    heads, tokens, count = (24, 4608, 8) if GPU else (1, 128, 2)  # Flux's width
+    dtype = torch.bfloat16 if GPU else torch.float32
+    model = Blocks([Block(heads) for _ in range(count)]).to(DEVICE, dtype)
+    x = torch.randn(1, tokens, 128 * heads, device=DEVICE, dtype=dtype)
+    guarded = guarded_compile(model)
+    ways: dict[str, tuple[nn.Module, Attend]] = {
+        f"eager, {name}": (model, attend)
+        for name, attend in contenders(128).items()
+        if GPU or "bare" not in name
+    }
+    ways["torch.compile"] = Blocks([torch.compile(block, dynamic=True) for block in model.blocks]), exact
+    ways["guarded compile"] = guarded, exact
+    ways["both guards"] = guarded, AttentionGuard()
+    wanted = model(x, exact).float()
+    rows: list[tuple[object, ...]] = []
+    baseline = 0.0
+    for name, (network, attend) in ways.items():
+        step = stepping(attend, lambda network=network, attend=attend: network(x, attend))  # type: ignore[misc]
+        milliseconds, peak = measure(step)
+        baseline = baseline or milliseconds
+        error = float((network(x, attend).float() - wanted).norm() / wanted.norm())
+        ran = guarded.status().summary.splitlines()[0] if network is guarded else ""
+        rows.append(("Blocks", name, milliseconds / count, milliseconds / baseline, peak, error, ran))
+    return rows
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-tests", action="store_true")
+    parser.add_argument("--out", type=Path, default=Path("gpu-benchmark.md"))
+    args = parser.parse_args()
+    status = 0
+    if not GPU:
+        os.environ["TRITON_INTERPRET"] = "1"
+    elif not args.no_tests:
+        tests = [sys.executable, "-m", "pytest", "-q", str(common.ROOT / "tests/gpu")]
+        status = subprocess.call(tests, env={**os.environ, "ACCELGUARD_TEST_GPU": "1"})
+    with tempfile.TemporaryDirectory() as home, torch.inference_mode():
+        os.environ["ACCELGUARD_HOME"] = home
+        torch.manual_seed(0)
+        rows = [row for item in (SHAPES if GPU else TOY).items() for row in attention_rows(*item)]
+        rows += block_rows()
+    device = torch.cuda.get_device_name() if GPU else "No GPU: toy sizes and Triton's interpreter"
+    header = ("Shape", "Path", "ms", "Against PyTorch", "Peak MB", "Error", "What ran")
+    text = f"{device}; {common.machine()}\n\n{common.table(header, rows)}"
+    args.out.write_text(text, encoding="utf-8")
+    print(text)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,174 @@
+"""The compile node against KJNodes' TorchCompileModelAdvanced, in a real ComfyUI on the CPU.
+
+    KJNODES_DIR=<an install of ComfyUI-KJNodes> python benchmarks/host.py [peer] [broken] [scaling] [soak]
+
+It finds ComfyUI as the host tests do. Each side has its own server, caches and temporary folder.
+"""
+
+import contextlib
+import functools
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import common
+import psutil
+
+sys.path.insert(0, str(common.ROOT / "tests"))
+
+from support.comfy import Comfy
+from support.graphs import distance, node, sampling
+
+OURS = {"compile": node("AccelGuardCompile")}
+PEER = {
+    "compile": node(
+        "TorchCompileModelAdvanced",
+        **{"backend": "inductor", "fullgraph": False, "mode": "default", "dynamic": "true"},
+        **{
+            "compile_transformer_blocks_only": True,
+            "dynamo_cache_size_limit": 64,
+            "debug_compile_keys": False,
+        },
+    )
+}
+FIRST = {"width": 384, "height": 384, "tokens": 77, "steps": 4}
+NEW_SIZES = [
+    FIRST | {"width": width, "height": height} for width, height in ((448, 384), (512, 448), (576, 512))
+]
+Row = tuple[object, ...]
+
+
+@contextlib.contextmanager
+def server(peer: bool = False, **env: str) -> Iterator[Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        temp = Path(scratch, "tmp")
+        temp.mkdir()
+        packs = [os.environ["KJNODES_DIR"]] if peer else []
+        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
+        with Comfy(Path(scratch, "base"), env=env, packs=packs) as comfy:
+            yield comfy
+
+
+def seconds(comfy: Any, model: str, patches: Any, **size: Any) -> float:
+    job = comfy.finish(sampling(model, patches, **size))
+    if patches is OURS and "CXX" not in comfy.env and not job.text("compile").startswith("Compiled"):
+        raise SystemExit(f"The guard did not compile: {job.text('compile')}")
+    return float(job.seconds)
+
+
+def side_by_side(ours: Any, theirs: Any, model: str, size: dict[str, int]) -> tuple[float, float]:
+    return seconds(ours, model, OURS, **size), seconds(theirs, model, PEER, **size)
+
+
+def medians(pairs: list[tuple[float, float]]) -> tuple[float, float]:
+    return statistics.median(mine for mine, _ in pairs), statistics.median(other for _, other in pairs)
+
+
+def row(model: str, name: str, ours: float, theirs: float, target: float) -> Row:
+    return model, name, ours, theirs, ours / theirs, target, "yes" if ours / theirs <= target else "no"
+
+
+def peer() -> Iterator[Row]:
+    for model in ("wan", "flux"):
+        with server() as ours, server(peer=True) as theirs:
+            each = functools.partial(side_by_side, ours, theirs, model)
+            yield row(model, "First run, cold cache", *each(FIRST), 0.75)
+            mine, other = map(sum, zip(*map(each, NEW_SIZES), strict=True))
+            yield row(model, "Three new sizes", mine, other, 1.1)
+            mine, other = medians([each(FIRST | {"steps": 40}) for _ in range(11)])
+            yield row(model, "Settled step", mine / 40, other / 40, 1.02)
+            latents = [ours.finish(sampling(model, patches, **FIRST)).latent for patches in (OURS, None)]
+            if distance(*latents) > 1e-4:
+                raise SystemExit("The compiled latent is not eager's.")
+            restarts = []
+            for _ in range(3):
+                ours.restart(), theirs.restart()
+                restarts.append(each(FIRST))
+            yield row(model, "First run after a restart", *medians(restarts), 0.6)
+
+
+def broken() -> Iterator[Row]:
+    for model in ("wan", "flux"):
+        with (
+            server(CXX="/nowhere/g++") as ours,
+            server(peer=True, CXX="/nowhere/g++", TORCHDYNAMO_SUPPRESS_ERRORS="1") as theirs,
+        ):
+            first = seconds(ours, model, OURS, **FIRST), seconds(theirs, model, PEER, **FIRST)
+            yield row(model, "No compiler, against suppressed errors", *first, 0.15)
+            later = [
+                (seconds(ours, model, OURS, **FIRST), seconds(ours, model, None, **FIRST)) for _ in range(21)
+            ]
+            yield row(model, "No compiler, later runs against eager", *medians(later), 1.05)
+
+
+def scaling() -> Iterator[Row]:
+    def compile_seconds(model: str, **size: Any) -> float:
+        with server() as comfy:
+            seconds(comfy, "wan_old", OURS, width=64, height=64)  # pays for the toolchain's trial and imports
+            job = {"tokens": 77, "steps": 1, "height": 256, **size}
+            return seconds(comfy, model, OURS, **job) - seconds(comfy, model, OURS, **job)
+
+    small = compile_seconds("wan", width=256)
+    yield row("wan", "Compile time, 80 blocks against 8", compile_seconds("wan_deep", width=256), small, 1.5)
+    yield row("wan", "Compile time, 2560 tokens against 256", compile_seconds("wan", width=2560), small, 1.5)
+
+
+def soak() -> Iterator[Row]:
+    from support.comfy import sage_release
+
+    with server(TRITON_INTERPRET="1", PYTHONPATH=str(sage_release("1.0.6"))) as comfy:
+        process = psutil.Process(comfy.process.pid)
+
+        def usage() -> dict[str, float]:
+            state = [path for path in comfy.home.rglob("*") if path.is_file()]
+            return {
+                "memory, MB": process.memory_info().rss / 2**20,
+                "open files": len(process.open_files()),
+                "threads and child processes": process.num_threads() + len(process.children(recursive=True)),
+                "state files": len(state),
+            }
+
+        marks = []
+        for number in range(240):
+            model = ("wan", "flux")[number % 2]
+            patches = [
+                {
+                    "patch": node(
+                        "LoraLoaderModelOnly", lora_name=f"{model}.safetensors", strength_model=number / 240
+                    )
+                },
+                {"patch": node("TestPatch", kind="replace_block", amount=1 - number / 999)},
+                {"guard": node("AccelGuardAttention", kernel="sage")},
+            ][number % 3]
+            # Sizes that Sage declines, but for a few, since its interpreter is slow.
+            size = {
+                "width": 80 + 16 * (number % 7),
+                "height": 80 + 32 * (number % 4),
+                "tokens": 7 + number % 11,
+            }
+            size = {"width": 128, "height": 128} if number % 21 == 2 else size
+            comfy.finish(sampling(model, patches | OURS, seed=number, **size))
+            if number in (39, 239):
+                marks.append(usage())
+        for name, before in marks[0].items():
+            yield row("both", f"After 200 more jobs: {name}", marks[1][name], before, 1.02)
+        comfy.post("/free", {"unload_models": True, "free_memory": True})
+        left = comfy.finish({"count": node("TestCountBlocks")}).outputs["count"]["blocks"][0]
+        yield "both", "Blocks left in memory after unloading", left, "", "", 0, "no" if left else "yes"
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (peer, broken, scaling, soak)}
+    chosen = sys.argv[1:] or list(parts)
+    if set(chosen) - set(parts) or ({"peer", "broken"} & set(chosen) and "KJNODES_DIR" not in os.environ):
+        sys.exit(__doc__)
+    rows = []
+    for found in (found for name in chosen for found in parts[name]()):
+        print(found, file=sys.stderr, flush=True)
+        rows.append(found)
+    header = ("Model", "Measure", "AccelGuard", "Against", "Ratio", "Target", "Met")
+    print(common.machine(), "", common.table(header, rows), sep="\n")

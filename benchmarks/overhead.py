@@ -1,0 +1,92 @@
+"""What the guard adds to a settled attention call, and how verification grows with the tokens.
+
+    python benchmarks/overhead.py
+
+The kernel's launch is replaced by a function that returns at once, so that only the guard is timed.
+"""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import common
+
+os.environ["TRITON_INTERPRET"] = "1"
+
+import sageattention
+import torch
+
+from accelguard.attention import call, verify
+from accelguard.attention.guard import AttentionGuard
+
+LAYERS, ROUNDS = 200, 60
+
+
+def best_microseconds(steps: dict[str, Callable[[], object]]) -> dict[str, float]:
+    best = dict.fromkeys(steps, float("inf"))
+    for _ in range(ROUNDS):
+        for name, step in steps.items():
+            started = time.perf_counter()
+            step()
+            best[name] = min(best[name], (time.perf_counter() - started) / LAYERS * 1e6)
+    return best
+
+
+def settled() -> str:
+    # One query row, so that the time is that of starting each operation, as it is with a GPU.
+    q, k, v = (torch.randn(1, 1, tokens, 64).half() for tokens in (1, 64, 64))
+    result = torch.nn.functional.scaled_dot_product_attention(q, k, v)
+
+    def launch(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, smooth_k: bool = True, **_: Any) -> Any:
+        if smooth_k:  # as the library does; the guard turns this off and does it in a copy
+            k -= k.mean(dim=2, keepdim=True)
+        return result
+
+    # The cast that lets the interpreter pass Sage's `is_cuda` assert is no part of a call on a GPU.
+    from accelguard.attention.kernels import sage1
+
+    sage1.for_interpreter = lambda run, device: run
+    sageattention.sageattn = launch
+    fast, exact = AttentionGuard("sage1", verify_every=10**6), AttentionGuard("pytorch")
+    spare, plain = k.clone(), torch.nn.functional.scaled_dot_product_attention
+    times = best_microseconds(
+        {
+            "kernel": lambda: [launch(q, spare, v) for _ in range(LAYERS)],
+            "guarded kernel": lambda: fast.step(lambda: [fast(q, k, v) for _ in range(LAYERS)]),
+            "exact": lambda: [plain(q, k, v) for _ in range(LAYERS)],
+            "guarded exact": lambda: exact.step(lambda: [exact(q, k, v) for _ in range(LAYERS)]),
+        }
+    )
+    if fast.status().figures["exact"]:
+        raise SystemExit(f"The kernel did not serve every call: {fast.status().summary}")
+    rows = [
+        (label, times[name], times[f"guarded {name}"], times[f"guarded {name}"] - times[name])
+        for name, label in (("kernel", "On the fast kernel, watched"), ("exact", "Sent to exact attention"))
+    ]
+    return common.table(("Settled call", "Bare, us", "Guarded, us", "Added, us"), rows)
+
+
+def verification() -> str:
+    rows = []
+    for tokens in (4096, 40960):
+        q, k, v = torch.randn(3, 1, 4, tokens, 64)
+        described = call.describe(q, k, v, None, False, None, False)
+        assert isinstance(described, call.Call)
+        seconds = []
+        for _ in range(9):
+            started = time.perf_counter()
+            verify.error(q, q, k, v, None, described)
+            seconds.append(time.perf_counter() - started)
+        with torch.profiler.profile(profile_memory=True) as profile:
+            verify.error(q, q, k, v, None, described)
+        allocated = sum(max(0, event.self_cpu_memory_usage) for event in profile.events())
+        rows.append((tokens, 1e3 * min(seconds), allocated / 2**20))
+    return common.table(("Tokens", "Verification, ms", "Allocated, MB"), rows)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home, torch.inference_mode():
+        os.environ["ACCELGUARD_HOME"] = home
+        print(common.machine(), "", settled(), verification(), sep="\n")

@@ -1,0 +1,141 @@
+"""The compile node in a real ComfyUI, with real Inductor."""
+
+import pytest
+import torch
+
+from support.comfy import Comfy, sage_release, shared_folder
+from support.graphs import distance, node, sampling
+
+pytestmark = pytest.mark.host
+
+COMPILE = {"compile": node("AccelGuardCompile")}
+SIZES = [
+    {"width": 256, "height": 256},
+    {"width": 320, "height": 192, "tokens": 77},
+    {"width": 128, "height": 128, "frames": 9, "tokens": 256},
+    {"width": 64, "height": 96, "tokens": 5},
+    {"width": 384, "height": 384, "tokens": 128, "seed": 7},
+]
+REUSED = "Compiled 8 of 8 blocks; no compiling needed."
+
+
+@pytest.fixture(scope="module")
+def comfy(tmp_path_factory):
+    env = {
+        "TRITON_INTERPRET": "1",
+        "TORCHINDUCTOR_CACHE_DIR": str(shared_folder("inductor")),
+        "TORCH_LOGS": "graph_breaks",
+    }
+    with Comfy(tmp_path_factory.mktemp("compile"), env=env, path=[sage_release("1.0.6")]) as server:
+        yield server
+
+
+def matches(comfy, model, before=None, after=None, **options):
+    """Run with the patches on either side of the compile node, and without that node."""
+    before, after = before or {}, after or {}
+    job = comfy.finish(sampling(model, before | COMPILE | after, **options))
+    eager = comfy.finish(sampling(model, before | after, **options))
+    assert distance(job.latent, eager.latent) < 1e-4
+    assert "compile" not in eager.texts
+    return job
+
+
+@pytest.mark.parametrize(("model", "graphs"), [("wan", 1), ("flux", 2)])
+def test_five_sizes_need_one_graph_for_each_kind_of_block(comfy, model, graphs):
+    first, *later = (matches(comfy, model, **size) for size in SIZES)
+    assert sum(": graph" in text for text in first.texts["compile"]) == graphs
+    assert "uncompiled" in first.text("compile").splitlines()[1]
+    assert all(job.text("compile").startswith(REUSED) for job in later)
+
+
+def lora(model, strength):
+    return {"patch": node("LoraLoaderModelOnly", lora_name=f"{model}.safetensors", strength_model=strength)}
+
+
+def rope(model, amount):
+    shifts = {"shift_x": 0.0, "shift_y": 0.0, "shift_t": 0.0}
+    return {"patch": node("ScaleROPE", scale_x=8 * amount, scale_y=8 * amount, scale_t=1.0, **shifts)}
+
+
+def patch(kind):
+    return lambda model, amount: {"patch": node("TestPatch", kind=kind, amount=amount)}
+
+
+# name: the patch, and whether it runs inside a block and so needs a graph for each amount
+PATCHES = {
+    "lora": (lora, False),
+    "rope": (rope, False),
+    "block replacement": (patch("replace_block"), False),
+    "attention override": (patch("override"), True),
+    "attention output": (patch("attention_output"), True),
+}
+
+
+@pytest.mark.parametrize("model", ["wan", "flux"])
+@pytest.mark.parametrize("name", PATCHES)
+def test_a_patch_is_added_changed_and_removed(comfy, model, name):
+    make, inside = PATCHES[name]
+    plain = matches(comfy, model)
+    added = matches(comfy, model, after=make(model, 0.5))
+    changed = matches(comfy, model, before=make(model, 2.0))
+    removed = matches(comfy, model)
+    assert min(distance(added.latent, plain.latent), distance(changed.latent, added.latent)) > 2e-4
+    assert torch.equal(removed.latent, plain.latent)
+    assert added.text("compile").startswith("Compiled 8 of 8")
+    assert changed.text("compile").startswith("Compiled 8 of 8" if inside else REUSED)
+
+
+def test_a_step_cache(comfy):
+    cache = {
+        "cache": node("EasyCache", reuse_threshold=3.0, start_percent=0.0, end_percent=1.0, verbose=False)
+    }
+    assert "skipped 0/" not in matches(comfy, "wan", after=cache, steps=8).log
+
+
+def test_the_attention_guard_in_either_order(comfy):
+    guard, small = {"guard": node("AccelGuardAttention", kernel="sage")}, {"width": 128, "height": 128}
+    jobs = [
+        comfy.finish(sampling("wan", order, **small, tokens=77))
+        for order in (guard | COMPILE, COMPILE | guard)
+    ]
+    plain = comfy.finish(sampling("wan", **small, tokens=77))
+    for job in jobs:
+        assert distance(job.latent, plain.latent) < 0.005
+        assert job.text("guard").startswith("Sage 1.0.6 on 16 of 32 calls; 16 exact: 77 keys")
+        assert "Graph break" not in job.log
+    assert sum(": graph" in text for text in jobs[0].texts["compile"]) == 1
+    assert jobs[1].text("compile").startswith(REUSED)
+    assert torch.equal(jobs[0].latent, jobs[1].latent)
+
+
+@pytest.mark.parametrize(
+    ("model", "blocks"), [("minimax", "4 of 4"), ("cogvideox15", "4 of 4"), ("sd15", "")]
+)
+def test_other_models_are_found_by_structure(comfy, model, blocks):
+    assert matches(comfy, model, width=128, height=128).text("compile").startswith(f"Compiled {blocks}")
+
+
+def test_a_cancel_while_compiling_is_not_remembered(comfy):
+    def cancel(node_id, text):
+        if "graph 1" in text:
+            comfy.post("/interrupt")
+
+    graph = sampling("wan_old", {"compile": node("AccelGuardCompile", scope="whole model", sizes="fixed")})
+    assert comfy.run(graph, on_text=cancel).outcome == "interrupted"
+    job = comfy.finish(graph)
+    assert job.text("compile").startswith("Compiled 1 of 1 blocks")
+    assert distance(job.latent, comfy.finish(sampling("wan_old")).latent) < 1e-4
+
+
+def test_with_no_compiler_the_job_is_eagers_and_quiet(tmp_path):
+    with Comfy(tmp_path, env={"CXX": "/nowhere/g++"}) as broken:
+        eager, first, second = (
+            broken.finish(sampling("wan", patches)) for patches in (None, COMPILE, COMPILE)
+        )
+        stopped = broken.run(sampling("wan", {"compile": node("AccelGuardCompile", on_failure="stop")}))
+    assert torch.equal(first.latent, eager.latent) and torch.equal(second.latent, eager.latent)
+    assert "C++ compiler" in second.text("compile") and "Fix:" in second.text("compile")
+    assert first.log.count("\n") < eager.log.count("\n") + 10
+    assert not any("Trying" in text or "Compiling" in text for text in second.texts["compile"])
+    assert (stopped.outcome, stopped.error["node_id"]) == ("error", "compile")
+    assert "cxx-compiler-missing" in stopped.error["exception_message"]

@@ -1,0 +1,31 @@
+"""Rules of the layout that keep the pack loadable from any folder, and without ComfyUI."""
+
+import ast
+
+import pytest
+
+from support.comfy import PACK
+
+# A package may import those of a lower rank.
+RANKS = {"faults": 0, "isolation": 1, "attention": 2, "compile": 2, "vae": 2, "diagnostics": 3, "demo": 3}
+RANKS |= {"nodes": 4, "commands": 4}
+HOST = {"comfy", "comfy_api", "comfy_execution", "folder_paths", "server"}
+
+
+@pytest.mark.parametrize("package", RANKS)
+def test_imports_go_one_way(package):
+    wrong = []
+    for path in (PACK / package).rglob("*.py"):
+        depth = len(path.relative_to(PACK).parts)
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if not isinstance(node, (ast.Import, ast.ImportFrom)):
+                continue
+            module, level = getattr(node, "module", None), getattr(node, "level", 0)
+            for top in {
+                name.split(".")[0] for name in ([module] if module else (a.name for a in node.names))
+            }:
+                upward = level == depth and top != package and RANKS.get(top, -1) >= RANKS[package]
+                absolute = level == 0 and (top == "accelguard" or (top in HOST and package != "nodes"))
+                if upward or absolute:
+                    wrong.append(f"{path.relative_to(PACK)}:{node.lineno} imports {top}")
+    assert wrong == []
