@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-_LINE, _NEAR, _FRAMES = 1500, 3000, 4
+_CLOSE, _LINE, _NEAR, _FRAMES = 150, 1500, 3000, 4
 _NEW_JOB = "got prompt"
 _FRAME = r'file "([^"\n]{1,400})", line \d+,? in ([\w<>.]+)'
 _NOTEBOOK_FRAME = r"file ([^\s\"]{1,400}\.py):\d+, in "
@@ -35,6 +35,16 @@ class Place:
         end = folded.find("\n", at, at + _LINE)
         self.end = end if end >= 0 else min(len(folded), at + _LINE)
         self.line = folded[self.start : self.end]
+
+    @cached_property
+    def gist(self) -> str:
+        """The line; of a long one, its two ends and what is close by, where it says how grave this is."""
+        if len(self.line) <= 4 * _CLOSE:
+            return self.line
+        at = self.at - self.start
+        return " ".join(
+            (self.line[:_CLOSE], self.line[max(0, at - _CLOSE) : at + _CLOSE], self.line[-_CLOSE:])
+        )
 
     @cached_property
     def above(self) -> str:

@@ -160,16 +160,16 @@ def _holds(sign: Sign, place: Place) -> bool:
 def _severity(fault: Fault, sign: Sign, place: Place) -> Severity:
     if "unavailable_reason" in place.line:  # ComfyUI listing the back ends that it will not use
         return "info"
-    if sign.severity or re.search(_STOPPED, place.line):
+    if sign.severity or re.search(_STOPPED, place.gist):
         return sign.severity or fault.severity
     if "error running sage" in place.line:
         return "warning"
-    aside = re.search(_ASIDE, place.line) and not re.search(_RAISED, place.line)
+    aside = re.search(_ASIDE, place.gist) and not re.search(_RAISED, place.gist)
     if fault.optional and (aside or "_is_triton_available" in place.frames):
         return fault.optional
     if fault.optional == "info" and not place.frames and _NOTICE in place.above[-300:]:
         return "info"
-    if fault.severity == "error" and re.search(_SURVIVED, place.line) and not re.search(_RAISED, place.line):
+    if fault.severity == "error" and re.search(_SURVIVED, place.gist) and not re.search(_RAISED, place.gist):
         return "warning"
     return fault.severity
 

@@ -190,6 +190,10 @@ FAULTS = (
                 for words in ("source code not available", "should be defined in a python file")
             ),
             Sign("corrupted compilation artifact", strength=LIKELY),
+            *(
+                Sign(words, near=r"triton/(?:runtime/cache|compiler/compiler)\.py", strength=VAGUE)
+                for words in ("jsondecodeerror", "unpicklingerror")
+            ),
         ),
         follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
     ),

@@ -136,8 +136,8 @@ FAULTS = (
             *(
                 Sign(
                     words,
-                    line=rf"{RAISED}.{{0,120}}\b{words}\w* .{{0,60}}(?:only supported|requires"
-                    rf"|not supported).{{0,60}}(?:capability|\bsm_?\d|arch)",
+                    line=rf"(?:error|exception|!!!).{{0,120}}\b{words}\w* .{{0,60}}"
+                    r"(?:only supported|requires?|not supported).{0,60}(?:capability|\bsm_?\d|arch)",
                 )
                 for words in ("fp8", "float8")
             ),

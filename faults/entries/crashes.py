@@ -115,7 +115,7 @@ FAULTS = (
         "MIOpen off on cards after the RX 6000 series. On other cards, add the AccelGuard VAE node, or "
         f"{SMALLER_TILES}.",
         (
-            Sign("miopenstatus", unless="miopenstatussuccess"),
+            Sign("miopenstatus", unless="miopenstatus(?:success|_t)"),
             Sign("miopen error"),
             Sign("miopen(hip): error"),
             Sign("miopen: error"),
@@ -198,6 +198,11 @@ FAULTS = (
             Sign(
                 " byte(s)", line=r"^\s*0x[0-9a-f]{16}, .*\.(?:dll|pyd)\(0x", strength=VAGUE
             ),  # a native stack dump
+            Sign(
+                "stack (most recent call first)",
+                strength=VAGUE,
+                unless_near=r"exception: code 0x[48]0|timeout \(",
+            ),
         ),
         follows=(
             "stack-overflow-crash",

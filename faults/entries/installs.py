@@ -75,6 +75,10 @@ FAULTS = (
             Sign("hiperrorinvalidkernelfile", strength=VAGUE),
             Sign("no compatible code objects found", strength=LIKELY),
             Sign("is not supported by this pytorch build", severity="error"),
+            *(
+                Sign(f"hsa_status_error_{name}", strength=LIKELY)
+                for name in ("invalid_isa", "invalid_code_object")
+            ),
         ),
         follows=("sage-arch-unsupported", "xformers-mismatch", "flash-attn-mismatch"),
     ),

@@ -44,6 +44,9 @@ FAULTS = (
             Sign("'_opnamespace'", line=r"'_opnamespace' 'flash_attn"),
             Sign("expected at most", line=r"flash_attn\w*::"),
             Sign("cannot import name", frames=r"/flash_attn\w*/.*\Z", line="from 'torch"),
+            Sign(
+                "'torch.library' has no attribute 'wrap_triton'", strength=VAGUE, unless_near="site-packages"
+            ),
         ),
         follows=("torch-arch-missing",),
         optional="warning",

@@ -40,6 +40,7 @@ FORMS = {
     "stamps": each_line("2025-10-11T13:30:59.035493 - {}"),
     "manager log": each_line("[2025-09-13 21:35:38.284] {}"),
     "docker": each_line("comfy-1  | {}"),
+    "swarm": each_line("2025-05-02 15:41:10.870 [Warning] [ComfyUI-0/STDERR] {}"),
     "quoted": each_line("> {}"),
     "flattened": lambda log: 'File "a.py", line 1, in f x = g() ' * 300 + log.replace("\n", " "),
     "json": lambda log: json.dumps({"exception_message": log}),

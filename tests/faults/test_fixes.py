@@ -68,3 +68,27 @@ def test_a_card_that_sage_cannot_serve_is_not_told_to_install_it():
 def test_the_watchdog_under_wsl_is_windows_own():
     assert "TdrDelay" in finding("gpu-watchdog-timeout", "", Machine("linux", wsl=True)).fix
     assert "TdrDelay" not in finding("gpu-watchdog-timeout", "", Machine("linux")).fix
+
+
+@pytest.mark.parametrize(
+    ("torch", "pins"),
+    [
+        ("2.0.1", "torchvision==0.15.2 torchaudio==2.0.2"),
+        ("2.12.1", "torchvision==0.27.1 torchaudio"),
+        ("2.15.0", '"torchvision==0.29.*" torchaudio'),
+    ],
+)
+def test_companions_that_do_not_follow_the_numbers_of_torch(torch, pins):
+    assert pins in builds.install_companions(Machine("linux", torch=torch))
+
+
+def test_only_the_sage_wheels_for_windows_serve_turing():
+    assert "woct0rdho" in builds.install_sage(Machine("windows", gpu_arch="sm75"))
+    assert "pip" not in builds.install_sage(Machine("linux", gpu_arch="sm75"))
+
+
+@pytest.mark.parametrize(
+    ("system", "variable"), [("windows", "TRITON_PTXAS.EXE_PATH"), ("linux", "TRITON_PTXAS_BLACKWELL_PATH")]
+)
+def test_ptxas_is_set_through_the_variable_that_this_triton_reads(system, variable):
+    assert variable in finding("ptxas-too-old", "", Machine(system, triton="3.6.0", gpu_arch="sm121")).fix

@@ -48,6 +48,13 @@ def test_labelled_logs(case):
             "main.c(1): fatal error C1083: \u201cstdlib.h\u201d: No such file\ncuda_utils",
             "c-compiler-missing",
         ),
+        ("ImportError: SageAttention 2 is not available. Use sdpa instead.", "sage-missing"),
+        ("RuntimeError: this node requires triton", "triton-missing"),
+        (
+            f"Error occurred when executing KSampler:\n\n{NO_KERNEL}\n\n{frame('xformers/ops/a.py')}",
+            "xformers-mismatch",
+        ),
+        (f"File {SITE}/sageattention/core.py:106, in sageattn(q)\n{NO_KERNEL}", "sage-arch-unsupported"),
         ("WeightsUnpickler error: Unsupported operand 60", "model-file-corrupt"),
         (
             "AttributeError: 'TensorVariable' object has no attribute 'x'\nfrom user code:",
@@ -74,6 +81,10 @@ def test_one_root_cause_gives_one_match(text, expected):
         "MIOpen(HIP): Warning [IsEnoughWorkspace] Solver <GemmFwdRest>, workspace required: 150994944",
         "Windows fatal exception: code 0x8001010d",
         "some optimizations will not be enabled.\nModuleNotFoundError: No module named 'triton'",
+        "[pack] Sage attention is not installed, using sdpa",
+        "Graph break in user code at a.py:3\nDeveloper debug context: x\nfrom user code:",
+        "RuntimeError: DataLoader worker is killed. This might be caused by not enough shared memory (shm).",
+        "output contains nan: False",
         "The process ended with exit code 1.",
         "allocated 3221225725 bytes; seed 13221225477; error code 139",
         "torch._dynamo.exc.TorchRuntimeError: Failed running mm(*(FakeTensor(...)): a and b must "
