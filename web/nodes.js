@@ -105,11 +105,13 @@ function guardBody(status, numbered) {
 function diagnosticsBody({ state, summary, findings }) {
   const words = text();
   if (state === "busy") return [mark("busy", words.checking), muted(summary)];
-  const healthy = findings.every((finding) => finding.severity === "info");
+  const [verdict, ...details] = summary.split("\n");
+  const worst = findings.find((finding) => finding.severity !== "info");
+  const translated = worst ? words.findings : words.noProblem;
   return [
-    healthy && mark("ok", words.noProblem),
-    language() === "en" && element("p", { class: "ag-summary" }, summary),
+    mark(worst?.severity ?? "ok", language() === "en" ? verdict : translated),
     ...findings.map((finding) => findingCard(finding)),
+    ...details.map(muted),
   ];
 }
 

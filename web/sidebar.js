@@ -12,7 +12,7 @@ export function registerTab(render) {
     icon: "pi pi-shield",
     title: "AccelGuard",
     tooltip: "AccelGuard",
-    label: "Guard",
+    label: "AccelGuard",
     render,
   });
 }

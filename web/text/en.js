@@ -48,7 +48,7 @@ export const en = {
   checkFailed: "The check failed",
   /** @type {(time: string, passed: number, all: number) => string} */
   checkedAt: (time, passed, all) => `Checked at ${time}: ${passed} of ${all} checks passed.`,
-  onlyFacts: "Versions and files were looked at. Check again also tries the compilers and kernels.",
+  onlyFacts: "Only versions and files were read. “Check again” also tries the compilers and kernels.",
   thisMachine: "This machine",
   copyReport: "Copy bug report",
   reportCopied: "Copied, with user names, home folders and tokens taken out.",
@@ -88,5 +88,5 @@ export const en = {
   stoppedBy: (node) => `This is why ${node} failed.`,
   /** @param {string} guard */
   foundBy: (guard) => `The ${guard} guard caught it.`,
-  fixIsInTab: "The fix is in the Guard tab of the sidebar.",
+  fixIsInTab: "The fix is in the sidebar, under the shield icon.",
 };

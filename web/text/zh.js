@@ -85,5 +85,5 @@ export const zh = {
   crashedEarlier: "ComfyUI 之前因此退出。",
   stoppedBy: (node) => `这是 ${node} 失败的原因。`,
   foundBy: (guard) => `${guard}防护节点发现了此问题。`,
-  fixIsInTab: "解决方法见侧边栏的 Guard 标签页。",
+  fixIsInTab: "点击侧边栏的盾牌图标即可查看解决方法。",
 };
