@@ -77,7 +77,8 @@ def peer() -> Iterator[Row]:
         with server() as ours, server(peer=True) as theirs:
             each = functools.partial(side_by_side, ours, theirs, model)
             yield row(model, "First run, cold cache", *each(FIRST), 0.75)
-            mine, other = map(sum, zip(*map(each, NEW_SIZES), strict=True))
+            sized = [each(size) for size in NEW_SIZES]
+            mine, other = sum(pair[0] for pair in sized), sum(pair[1] for pair in sized)
             yield row(model, "Three new sizes", mine, other, 1.1)
             mine, other = medians([each(FIRST | {"steps": 40}) for _ in range(11)])
             yield row(model, "Settled step", mine / 40, other / 40, 1.02)

@@ -1,4 +1,4 @@
-"""Every private name of torch that the pack uses. A caller reports an error from here and runs eager."""
+"""The private names of torch's compiler. A caller reports an error from here and runs eager."""
 
 import contextlib
 import copy

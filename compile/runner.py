@@ -129,7 +129,7 @@ def _dense_stream(
     return args, {**kwargs, next(iter(kwargs)): dense}, (first, dense)
 
 
-def _is_plain(value: object) -> bool:
+def _is_plain(value: Any) -> bool:
     return type(value) is Tensor and value.layout == torch.strided
 
 

@@ -18,6 +18,7 @@ _OTHERS = {
     *("group_norm", "layer_norm", "rms_norm", "normalize", "interpolate", "pad", "avg_pool2d", "avg_pool3d"),
 }
 _LAYERS = (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d)
+_TRANSPOSED = (torch.nn.ConvTranspose1d, torch.nn.ConvTranspose2d, torch.nn.ConvTranspose3d)
 _SMALL_SIDE = 16
 
 
@@ -38,9 +39,7 @@ def from_layers(model: torch.nn.Module, direction: str, dtype: torch.dtype) -> l
     other = "decod" if direction == "encode" else "encod"
     found = []
     for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.modules.conv._ConvNd) and not (
-            other in name and direction[:5] not in name
-        ):
+        if isinstance(layer, _LAYERS + _TRANSPOSED) and not (other in name and direction[:5] not in name):
             extents = zip(layer.kernel_size, layer.dilation, strict=True)
             sides = [max(_SMALL_SIDE, (kernel - 1) * dilation + 1) for kernel, dilation in extents]
             channels = (layer.in_channels, layer.out_channels)
@@ -115,13 +114,13 @@ def _shapes_only(layer: type) -> type:
     before the rehearsal, least of all on tensors with no memory.
     """
     stock = next(kind for kind in _LAYERS if issubclass(layer, kind))
-    convolve = getattr(torch._C._VariableFunctions, stock.__name__.lower())
+    convolve = getattr(torch.ops.aten, stock.__name__.lower())
 
     def _conv_forward(self: Any, source: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
             source = functional.pad(source, self._reversed_padding_repeated_twice, mode=self.padding_mode)
-            padding = 0
+            padding = [0] * len(self.stride)
         return convolve(source, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self: Any, source: torch.Tensor) -> torch.Tensor:

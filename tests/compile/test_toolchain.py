@@ -8,8 +8,10 @@ import textwrap
 
 import psutil
 import pytest
+import torch
 
-from accelguard.compile import guarded_compile
+from accelguard.compile import cache, guarded_compile
+from accelguard.compile.guard import CompileGuard
 from accelguard.isolation import child
 from support.comfy import SUPPORT
 from support.compiling import Stack, agrees, faults
@@ -134,9 +136,25 @@ def test_an_unusable_folder_and_then_an_empty_cached_library(inductor, tmp_path,
     for library in libraries:
         library.write_bytes(b"")
     status, found = start(**unusable)
-    assert (found, status["state"]) == (["compile-repaired"], "working")
+    assert (set(found), status["state"]) == ({"compile-repaired"}, "working")
     assert "[compile-cache-corrupt]" in status["summary"]
 
     folders = set((home / "compiled").iterdir())
     assert start(**unusable)[0]["state"] == "working"
     assert set((home / "compiled").iterdir()) == folders
+
+
+def test_a_folder_whose_path_is_too_long_is_replaced(tmp_path, monkeypatch, home):
+    monkeypatch.setenv(cache.VARIABLE, str(tmp_path.joinpath(*["x" * 200] * 5)))
+    guard = CompileGuard()
+    assert guard.begin(torch.device("cpu"))
+    (found,) = guard.life.findings
+    assert "[path-too-long]" in found.evidence and str(home) in found.evidence
+
+
+@pytest.mark.parametrize(("allocator", "graphs"), [("native", True), ("cudaMallocAsync", False)])
+def test_cuda_graphs_are_off_under_comfyuis_usual_allocator(monkeypatch, allocator, graphs):
+    monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: allocator)  # a stand-in for a GPU
+    guard = CompileGuard(mode="reduce-overhead")
+    assert guard._options(torch.device("cuda"))["triton.cudagraphs"] is graphs
+    assert [found.id for found in guard.life.findings] == ([] if graphs else ["compile-repaired"])
