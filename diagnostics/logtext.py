@@ -47,9 +47,12 @@ _PREFIX = re.compile(
     r"|\[?(?:20\d\d-\d\d-\d\d[T ])?\d\d:\d\d[\d:.,Z+-]{0,22}\]?(?: -)? ){1,4}"
 )
 _ESCAPED_BREAK = re.compile(r"(?<!\\)\\n|\\n(?=[ \"A-Z])")
+_ESCAPED_LETTERS = re.compile(
+    r"\\(?<!\\\\)u(?!00[0-9]|d[89a-f])[0-9a-f]{4}(?:\\u(?!00[0-9]|d[89a-f])[0-9a-f]{4}){0,999}"
+)
 _FLATTENED = re.compile(
     r" (?=File \"|Traceback \(most|got prompt|!!! Exception|The above exception|During handling|##? [A-Z]"
-    r"|- \*\*|Prompt executed)"
+    r"|- \*\*|Prompt executed|You can suppress)"
 )
 _WORKFLOW_KEY = re.compile(r'"(?:widgets_values|last_node_id|class_type)\\?"')
 _WORKFLOW_TEXT = re.compile(
@@ -110,6 +113,7 @@ def clean(text: str) -> str:
         '\\", line ' in text or text.lstrip().startswith(('{"', '["', "{\n")) or "\\nTraceback" in text
     ):  # JSON
         text = _ESCAPED_BREAK.sub("\n", text).replace('\\"', '"')
+        text = _ESCAPED_LETTERS.sub(lambda found: found[0].encode().decode("unicode_escape"), text)
     text = _PREFIX.sub("\n", "\n" + _STAMP.sub("", text))
     return _relined(text)
 

@@ -100,7 +100,9 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
     alphabet = {letter for letter in map(chr, range(128)) if letter in folded}
     for fault in CATALOGUE.values():
         for sign in fault.signs:
-            if sign.words not in known:
+            if not sign.words.isascii():  # folding would lose these, so they are looked for as written
+                known[sign.words] = list(_places(text, sign.words))
+            elif sign.words not in known:
                 possible = alphabet.issuperset(sign.words) and (
                     not distinct or all(word in distinct for word in sign.words.split())
                 )

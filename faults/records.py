@@ -18,6 +18,7 @@ class Sign(NamedTuple):
 
     `words` is plain text. The conditions are regular expressions, tried only around a place that has
     the words, which keeps the search linear. All are written in lower case, with `/` for each backslash.
+    Words that are not ASCII are matched as written; the conditions see each such letter as `?`.
     """
 
     words: str

@@ -268,6 +268,7 @@ FAULTS = (
             Sign("limithit: ", line=r"failon(?:recompile|cache)limithit", severity="error"),
             Sign("hard failure due to fullgraph=true", severity="error"),
             Sign("exceeding the recompile_limit"),
+            Sign("hit recompil", line=r"dynamo.*limit"),
         ),
     ),
     Fault(

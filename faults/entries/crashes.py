@@ -5,6 +5,18 @@ from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import run
 from ._shared import SMALLER_TILES
 
+_SEGFAULT_TRANSLATED = (
+    "段错误",
+    "記憶體區段錯誤",
+    "セグメンテーション違反",
+    "세그멘테이션 오류",
+    "Ошибка сегментирования",
+    "speicherzugriffsfehler",
+    "erreur de segmentation",
+    "Violación de segmento",
+    "Falha de segmentação",
+    "errore di segmentazione",
+)
 _GPU_ERROR = r"cuda|hip|triton|error"
 
 
@@ -66,43 +78,51 @@ FAULTS = (
         "Restart ComfyUI. If it happens again, run the job without SageAttention and torch.compile, then add "
         "them back one at a time. If it happens without both, undo any overclock and update the graphics "
         "driver.",
-        tuple(
-            Sign(words, line=_GPU_ERROR if words.count(" ") == 1 else "", strength=LIKELY)
-            for words in (
-                "illegal memory access",
-                "not supported on global/shared address space",
-                "cuda_error_misaligned_address",
-                "hsa_status_error_illegal_instruction",
-                "errordevicelost",
-                "hip error: an illegal",
-                "gcvm_l2_protection_fault_status",
-                "graphics sm warp exception",
-                "illegal instruction was encountered",
-                "misaligned address",
-                "unspecified launch failure",
-                "device-side assert triggered",
-                "cuda error: unknown error",
-                "cuda error: an illegal",
-                "cuda error: invalid program counter",
-                "cuda error: hardware stack error",
-                "context is destroyed",
-                "uncorrectable ecc error",
-                "errorillegaladdress",
-                "errorillegalinstruction",
-                "errormisalignedaddress",
-                "errorlaunchfailure",
-                "cuda_error_illegal_",
-                "cuda_error_launch_failed",
-                "memory access fault by gpu",
-                "hsa_status_error_memory_",
-                "hsa_status_error_exception",
-                "hw exception by gpu node",
-                "_error_device_lost",
-                "dxgi_error_device_removed",
-                "gpu device instance has been suspended",
-                "has fallen off the bus",
-                "gpu is lost",
-            )
+        (
+            *(
+                Sign(words, line=_GPU_ERROR if words.count(" ") == 1 else "", strength=LIKELY)
+                for words in (
+                    "illegal memory access",
+                    "not supported on global/shared address space",
+                    "cuda_error_misaligned_address",
+                    "hsa_status_error_illegal_instruction",
+                    "errordevicelost",
+                    "hip error: an illegal",
+                    "gcvm_l2_protection_fault_status",
+                    "graphics sm warp exception",
+                    "illegal instruction was encountered",
+                    "misaligned address",
+                    "unspecified launch failure",
+                    "device-side assert triggered",
+                    "cuda error: unknown error",
+                    "cuda error: an illegal",
+                    "cuda error: invalid program counter",
+                    "cuda error: hardware stack error",
+                    "context is destroyed",
+                    "uncorrectable ecc error",
+                    "errorillegaladdress",
+                    "errorillegalinstruction",
+                    "errormisalignedaddress",
+                    "errorlaunchfailure",
+                    "cuda_error_illegal_",
+                    "cuda_error_launch_failed",
+                    "memory access fault by gpu",
+                    "hsa_status_error_memory_",
+                    "hsa_status_error_exception",
+                    "hw exception by gpu node",
+                    "_error_device_lost",
+                    "dxgi_error_device_removed",
+                    "gpu device instance has been suspended",
+                    "has fallen off the bus",
+                    "gpu is lost",
+                )
+            ),
+            Sign(
+                "unknown error",
+                line=r"(?:cuda|hip)[a-z _]{0,12}error\W{0,3}\d{2,3}\W{1,6}unknown",
+                unless="cudagetdevicecount",
+                strength=LIKELY,
+            ),
         ),
         follows=("gpu-watchdog-timeout", "miopen-failure"),
     ),
@@ -203,6 +223,7 @@ FAULTS = (
                 strength=VAGUE,
                 unless_near=r"exception: code 0x[48]0|timeout \(",
             ),
+            *(Sign(words, strength=VAGUE) for words in _SEGFAULT_TRANSLATED),
         ),
         follows=(
             "stack-overflow-crash",

@@ -63,7 +63,7 @@ FAULTS = (
             Sign("cublas_status_arch_mismatch", strength=VAGUE),
             Sign("cuda error: invalid device function", strength=VAGUE),
             Sign("hiperrorinvalidimage", strength=VAGUE),
-            Sign("fatal: kernel `fmha_", line="was built for", strength=VAGUE),
+            Sign("was built for sm", line="fatal", strength=VAGUE),
             Sign("current pytorch install supports cuda capabilities", severity="error"),
             Sign("is not compatible with devices with sm"),
             Sign("no kernel image", line=r"kernel image (?:available|for|found)", strength=VAGUE),
@@ -146,7 +146,14 @@ FAULTS = (
                 frames=rf"/{_COMPANION}/.*\Z",
             ),
             *unloadable(_COMPANION),
-            Sign("torchvision::", line=r"torchvision::\w+'? does not exist"),
+            *(
+                Sign(
+                    f"{name}::",
+                    line=r"::\w+'? (?:does not exist|not found)"
+                    r"|(?:not find|no such|unknown)[a-z ]{1,20}:? '?torch",
+                )
+                for name in ("torchvision", "torchaudio")
+            ),
             Sign("partially initialized module 'torchaudio'", line="'lib'"),
             Sign("'_opnamespace'", line=rf"'_opnamespace' '{_COMPANION}'"),
             *(

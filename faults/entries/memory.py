@@ -141,6 +141,10 @@ FAULTS = (
                 line=rf"{RAISED}.{{0,80}}out of (?:system|host|cpu) (?:memory|ram)",
                 strength=LIKELY,
             ),
+            *(
+                Sign(killed, line=r"(?:^|[]\d] ?)(?:\?{3,5}|get\?tet)\s*(?:$|\S*python)", strength=LIKELY)
+                for killed in ("已杀死", "強制終了", "죽었음", "Убито", "Getötet")
+            ),
         ),
     ),
 )

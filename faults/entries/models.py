@@ -77,6 +77,14 @@ FAULTS = (
             Sign(
                 "[errno 22]", frames=r"torch/serialization\.py in __init__\Z", unless=": '", strength=LIKELY
             ),
+            *(
+                Sign(words, frames=r"safetensors/\w+\.py in load\w*\Z", strength=LIKELY)
+                for words in (
+                    "must be divisible by",
+                    "is invalid for input of size",
+                    "exceeds dimension size",
+                )
+            ),
         ),
         follows=("compile-cache-corrupt",),
     ),

@@ -105,6 +105,12 @@ FAULTS = (
             Sign("name '_fused' is not defined"),
             Sign("partially initialized module 'sageattention'", line=r"'_(?:fused|qattn)"),
             Sign("[winerror 1", line=r"winerror (?:12[67]|193|1114)\]", frames=rf"{_IN_SAGE}.*\Z"),
+            # A build that fits this torch takes both of these types.
+            Sign(
+                "failed to dispatch data type",
+                line=r"(?:transpose_pad_permute|quant_per_|_fuse_|sub_mean|qk_int8_).*type (?:bfloat16|half)",
+                strength=LIKELY,
+            ),
         ),
         optional="warning",
     ),
@@ -186,7 +192,11 @@ FAULTS = (
             Sign("must have dtype", near=_SAGE, line=r"tensor \w+ must have dtype"),
             Sign("must have dtype (torch::k"),
             _stopped_at(r"(?:q\.)?dtype (?:in|==)"),
-            Sign("failed to dispatch data type", near=rf"{_SAGE}|qk_int8_|quant_per_|_fuse_"),
+            Sign(
+                "failed to dispatch data type",
+                near=rf"{_SAGE}|qk_int8_|quant_per_|_fuse_|_pad_permute|sub_mean",
+                unless="type (?:bfloat16|half)",
+            ),
             Sign("only half and bfloat16 are supported", near=_SAGE),
             Sign("attn_mask must be of dtype bool or the same dtype as q"),
             Sign("tl.dot(p", line=r"out_dtype ?= ?tl\.float16", near="compilationerror", strength=VAGUE),

@@ -32,6 +32,8 @@ def test_labelled_logs(case):
         ),
         ("It was an access violation (0xC0000005).\nExit code: -1073741571", "stack-overflow-crash"),
         ("The process ended with exit code -9.", "ram-exhausted"),
+        ("got prompt\n已杀死", "ram-exhausted"),
+        ("got prompt\nGetötet", "ram-exhausted"),
         ("The process ended with exit code -11.", "native-crash"),
         ("  0%|   | 0/20 [00:00<?, ?it/s]Killed", "ram-exhausted"),
         (f"{LOGS['tcc-command-only']}\ntcc: error: include file 'cuda.h' not found", "cuda-toolkit-unusable"),
