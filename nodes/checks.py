@@ -56,6 +56,12 @@ class Checker:
     def cancel(self) -> None:
         self._cancelled = True
 
+    def drop(self, faults: set[str]) -> None:
+        """Take these out of the last result, which also lists the crashes that were on record."""
+        if result := self.result:
+            kept = [found for found in result.report.findings if found.id not in faults]
+            self.result = replace(result, report=replace(result.report, findings=kept))
+
     def _run(self, probes: bool) -> None:
         try:
             self.result = Result(self._examine(probes), probes, time.time())

@@ -87,7 +87,7 @@ def cancel_check() -> dict[str, Any]:
 
 def forget() -> dict[str, Any]:
     global _crashes
-    _catch_up()
+    _, crashes = _catch_up()
     try:
         return {"forgotten": isolation.forget_all()}
     except OSError as error:
@@ -96,6 +96,7 @@ def forget() -> dict[str, Any]:
         with _lock:
             _failures.clear()
             _crashes = None
+        _checker.drop({found.id for found in crashes})
         board.announce()
 
 
@@ -110,7 +111,10 @@ def _catch_up() -> tuple[list[failures.Failure], list[Finding]]:
             _crashes = None  # A job that goes round a crash makes it milder.
             board.adopt_cached(job)
             if "execution_interrupted" not in job.events:
-                _failures.pop((job.workflow, job.tab), None)
+                for workflow, tab in list(_failures):
+                    # Saving a workflow changes its tab, and importing one again changes its id.
+                    if (workflow and workflow == job.workflow) or tab == job.tab:
+                        del _failures[workflow, tab]
             if failure := failures.of_job(job):
                 _failures[job.workflow, job.tab] = failure
             if len(_failures) > _FAILURES_KEPT:
@@ -133,7 +137,7 @@ def _node(entry: board.Entry, running: bool) -> dict[str, Any]:
         status = replace(status, state="off", summary="The job ended before this was finished.")
     return {
         **{name: getattr(entry, name) for name in ("workflow", "tab", "node", "job", "time")},
-        **redact_json({**vars(status), "findings": []}),
+        **redact_json({**vars(status), "guard": status.guard.lower(), "findings": []}),
         "findings": _findings(status.findings),
     }
 

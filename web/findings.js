@@ -32,6 +32,30 @@ export function findingCard(finding, sources = []) {
   );
 }
 
+/**
+ * Run `redraw`, and give the new cards the focus and the open folds of the old ones.
+ *
+ * @param {Element} list
+ * @param {() => void} redraw
+ */
+export function keepingPlace(list, redraw) {
+  const stops = () =>
+    [...list.querySelectorAll("article")].flatMap((card) =>
+      [card, ...card.querySelectorAll("button, details, summary, details > pre")].map(
+        (part, index) => /** @type {const} */ ([`${card.dataset.finding} ${index}`, part]),
+      ),
+    );
+  const before = new Map(stops());
+  const focused = document.activeElement;
+  redraw();
+  for (const [key, part] of stops()) {
+    const old = before.get(key);
+    if (old === part) continue;
+    if (old instanceof HTMLDetailsElement && part instanceof HTMLDetailsElement) part.open = old.open;
+    if (old === focused && part instanceof HTMLElement) part.focus({ preventScroll: true });
+  }
+}
+
 /** @param {string} fixText */
 function fix(fixText) {
   /** @type {{ command: boolean, lines: string[] }[]} */

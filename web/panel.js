@@ -3,7 +3,7 @@
 import { runCard } from "./charts.js";
 import { button, copy, element, mark, update } from "./dom.js";
 import { explainBox } from "./explain.js";
-import { findingCard } from "./findings.js";
+import { findingCard, keepingPlace } from "./findings.js";
 import { ask, current } from "./server.js";
 import { GUARDS, headline, latest, problems, worstFirst } from "./statuses.js";
 import { language, text } from "./text.js";
@@ -61,12 +61,7 @@ export class Panel {
     update(this.#guards, lines, () => lines.map(({ guard, statuses }) => guardLine(guard, statuses)));
 
     const found = state && problems(state);
-    update(this.#findings, found, () => {
-      if (!found) return [element("p", { class: "ag-muted" }, words.unreachable)];
-      if (!found.length) return [mark("ok", words.noProblem)];
-      const cards = found.map(({ finding, sources }) => findingCard(finding, sources));
-      return [...cards, words.inEnglish && element("p", { class: "ag-muted" }, words.inEnglish)];
-    });
+    keepingPlace(this.#findings, () => update(this.#findings, found, () => findingList(found)));
 
     update(this.#lastRun, lines, () => {
       const cards = lines.flatMap(({ statuses }) => statuses.map((status) => runCard(status, statuses.length > 1)));
@@ -104,6 +99,15 @@ export class Panel {
     forgetCauses();
     return [this.#words.forgotten(forgotten)];
   }
+}
+
+/** @param {import("./statuses.js").Problem[] | null} found */
+function findingList(found) {
+  const words = text();
+  if (!found) return [element("p", { class: "ag-muted" }, words.unreachable)];
+  if (!found.length) return [mark("ok", words.noProblem)];
+  const cards = found.map(({ finding, sources }) => findingCard(finding, sources));
+  return [...cards, words.inEnglish && element("p", { class: "ag-muted" }, words.inEnglish)];
 }
 
 /**

@@ -73,8 +73,13 @@ export function problems(state) {
     ...latest(state, "diagnostics"),
     ...ownStatuses(state).values(),
   ]);
-  /** @type {(findings: Finding[], source: string) => Problem[]} */
-  const from = (findings, source) => findings.map((finding) => ({ finding, sources: [source] }));
+  /** @type {(findings: Finding[], source: string) => (Problem & { key: string })[]} */
+  const from = (findings, source) =>
+    findings.map((finding) => {
+      // Sources word one fix differently, but within a source another fix means another problem.
+      const fixes = new Set(findings.filter(({ id }) => id === finding.id).map(({ fix }) => fix));
+      return { finding, sources: [source], key: `${finding.id} ${[...fixes].indexOf(finding.fix)}` };
+    });
   const all = [
     ...[...state.failures].reverse().flatMap((job) => from(job.findings, words.nodeFailed(job.node_type))),
     ...[...statuses].flatMap((status) => from(status.findings, words.guards[status.guard])),
@@ -84,8 +89,7 @@ export function problems(state) {
 
   /** @type {Map<string, Problem>} */
   const merged = new Map();
-  for (const { finding, sources } of all) {
-    const key = `${finding.id} ${finding.fix}`;
+  for (const { finding, sources, key } of all) {
     const first = merged.get(key) ?? { finding: { ...finding }, sources: [] };
     if (!first.finding.evidence.includes(finding.evidence)) first.finding.evidence += `\n\n${finding.evidence}`;
     first.sources = [...new Set([...first.sources, ...sources])];

@@ -1,0 +1,43 @@
+import pytest
+
+from support import browser
+from support.comfy import sage_release
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    with browser.chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="session", params=["pinned", "newest"])
+def frontend(request):
+    return ["--front-end-root", str(browser.newest_frontend())] if request.param == "newest" else []
+
+
+@pytest.fixture(scope="package")
+def server(chromium, frontend, tmp_path_factory):
+    """A ComfyUI with real SageAttention, and no C++ compiler."""
+    with browser.FixedPortComfy(
+        tmp_path_factory.mktemp("comfy"),
+        env={"CXX": "/nonexistent", "TRITON_INTERPRET": "1"},
+        path=[sage_release("1.0.6")],
+        packs=[browser.PAGE_NODES],
+        args=frontend,
+    ) as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def shared_page(chromium, server):
+    page = browser.Page(chromium, server.url)
+    yield page
+    page.context.close()
+
+
+@pytest.fixture
+def page(shared_page):
+    """Loading the frontend takes seconds, so tests share a page and each starts it afresh."""
+    shared_page.reset()
+    yield shared_page
+    assert shared_page.errors == []

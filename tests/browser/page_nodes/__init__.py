@@ -1,0 +1,79 @@
+"""A node pack for the page's tests: stand-ins for models too large to test with, and nodes that misbehave."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import comfy.sd
+import folder_paths
+import torch
+from comfy.taesd.taesd import TAESD
+
+
+class _TextEncoder:
+    def tokenize(self, text):
+        return text
+
+    def encode_from_tokens_scheduled(self, tokens):
+        generator = torch.Generator().manual_seed(len(tokens))
+        text, pooled = torch.randn(1, 16, 64, generator=generator), torch.randn(1, 768, generator=generator)
+        return [[text, {"pooled_output": pooled}]]
+
+
+class _Node:
+    FUNCTION = "run"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {}}
+
+
+class StandInTextEncoder(_Node):
+    RETURN_TYPES = ("CLIP",)
+
+    def run(self):
+        return (_TextEncoder(),)
+
+
+class StandInFluxVAE(_Node):
+    RETURN_TYPES = ("VAE",)
+
+    def run(self):
+        shapes = TAESD(latent_channels=16).state_dict()
+        weights = {name: 0.02 * torch.randn(tensor.shape) for name, tensor in shapes.items()}
+        return (comfy.sd.VAE(sd=weights | {"vae_scale": torch.tensor(1.0)}),)
+
+
+class OtherPackNode(_Node):
+    """Fails as another pack's node would, or holds the queue until the file `release` exists."""
+
+    RETURN_TYPES = ()
+    OUTPUT_NODE = True
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        actions = ["import absent flash_attn", "import absent triton", "divide by zero", "nothing", "hold"]
+        return {"required": {"action": (actions,)}}
+
+    @classmethod
+    def IS_CHANGED(cls, action):
+        return time.time()
+
+    def run(self, action):
+        if action.startswith("import absent "):
+            # With no site-packages, the import fails whatever this machine has installed.
+            code = f"import {action.split()[-1]}"
+            child = subprocess.run([sys.executable, "-I", "-S", "-c", code], capture_output=True, text=True)
+            raise ImportError(child.stderr.splitlines()[-1])
+        if action == "divide by zero":
+            return (1 / 0,)
+        if action == "hold":
+            release = Path(folder_paths.base_path, "release")
+            while not release.exists():
+                time.sleep(0.05)
+            release.unlink()
+        return ()
+
+
+NODE_CLASS_MAPPINGS = {node.__name__: node for node in (StandInTextEncoder, StandInFluxVAE, OtherPackNode)}
