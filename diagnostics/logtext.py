@@ -44,6 +44,7 @@ _STAMP = re.compile(r"20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})? - ")
 _PREFIX = re.compile(
     r"\n(?:> ?|\[rank\d{1,4}\]: ?|[\w.-]{1,40} {1,8}\| |[|\u2502] "
     r"|\[\w{1,8}\] \[ComfyUI-\d{1,3}/\w{1,8}\] "  # SwarmUI, which calls all of stderr a warning
+    r"|\(\w{1,40} pid=\d{1,8}\) (?:[A-Z]{4,7} [\d :-]{14} \[?\w{1,60}\.py:\d{1,5}\] )?"  # worker processes
     r"|\[?(?:20\d\d-\d\d-\d\d[T ])?\d\d:\d\d[\d:.,Z+-]{0,22}\]?(?: -)? ){1,4}"
 )
 _ESCAPED_BREAK = re.compile(r"(?<!\\)\\n|\\n(?=[ \"A-Z])")

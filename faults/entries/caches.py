@@ -167,6 +167,7 @@ FAULTS = (
             Sign("[winerror 193]", line=_CACHE, strength=LIKELY),
             Sign("syntaxerror", near=rf"file \"[^\"]*(?:{_CACHE})[^\"]*\", line \d+\n", strength=VAGUE),
             Sign("keyerror: '", line=r"'(?:cubin|hsaco)'", frames=_READER_FRAMES, strength=LIKELY),
+            Sign("unknown key: '", line=r"key: '(?:cubin|hsaco|ptx|llir|ttg?ir)'", strength=LIKELY),
             Sign("py_ssize_t_clean macro must be defined", near="triton|inductor"),
             Sign(
                 "undefined symbol: cu", line=rf"(?:{_CACHE}).*symbol: cu(?:launchkernel|modulegetfunction)\b"

@@ -168,6 +168,7 @@ FAULTS = (
             Sign("unsupported conversion from", line="bf16", unless=r"f8e|e4m3", strength=LIKELY),
             # Without int8 tensor cores, Triton takes SageAttention's int8 operands for floating point.
             Sign("floating-point", line=r"'(?:tt\.fp_to_fp|arith\.extf)' op.{0,200}xi8\b"),
+            Sign("'tt.fp_to_fp' op operand #0 must be", unless="but got", strength=VAGUE),
             Sign("passmanager::run failed", near=r"'sm_[67]\d'|\bv100|\bp40\b|\bp100|quadro rtx|turing"),
             Sign("unsupported conversion from f16 to f16"),
             Sign("bfloat16 is only supported on", line=r"gpus|capability|ampere"),

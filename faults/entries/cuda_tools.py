@@ -76,6 +76,7 @@ FAULTS = (
             Sign("error", line=r"\w+error\b", frames=r"in libcuda_dirs\Z", strength=LIKELY),
             Sign("nvcuda.dll", line=r"failed to open|could not find|not found", near="triton"),
             Sign("libcuda.so", line=r"(?:unable to|could not|can't) (?:find|locate)", near="triton"),
+            Sign('"nvcuda"', line=r"unable to (?:find|dynamically load)", strength=VAGUE),
         ),
     ),
     Fault(

@@ -171,6 +171,14 @@ FAULTS = (
                 for words in DOES_NOT_LOAD
             ),
             Sign("symbol not found: _", line=r"_(?:aoti_)?torch_", near=_COMPANION),
+            # Only a library built for another torch asks for a part of torch that is not there.
+            Sign(
+                "cannot open shared object file",
+                line=r"oserror: lib(?:torch|c10)\w*\.so",
+                unless_near=r"flash_attn|xformers|sageatt|torchcodec|torch_(?:scatter"
+                r"|sparse|cluster)|/torch/__init__",
+                strength=VAGUE,
+            ),
         ),
     ),
     Fault(

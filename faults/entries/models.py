@@ -85,6 +85,7 @@ FAULTS = (
                     "exceeds dimension size",
                 )
             ),
+            Sign(": safetensorerror", line=r"load.*: safetensorerror\s*$", strength=VAGUE),
         ),
         follows=("compile-cache-corrupt",),
     ),

@@ -91,6 +91,7 @@ FAULTS = (
                 strength=VAGUE,
             ),
             Sign("command '[", line=r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'", strength=VAGUE),
+            Sign("command '[", line=r"/main\.c'.*triton/+(?:backends|third_party|common)", strength=VAGUE),
             Sign("failed to compile. cc_cmd", strength=VAGUE),
         ),
         follows=(
@@ -180,7 +181,9 @@ FAULTS = (
             Sign("compiler: ", line=r"compiler: .{1,300} is not found"),
             Sign("'cc1plus'", line="cannot execute|error trying to exec"),
             Sign("'where', 'cl'", line=FAILED),
-            Sign("error checking compiler version for", severity="warning", strength=LIKELY),
+            Sign(
+                "error checking compiler version for", unless="codec can", severity="warning", strength=LIKELY
+            ),
             Sign("filenotfounderror", frames=r"cpp_builder\.py in \w*(?:compiler|_cl|clang|gcc)\w*\Z"),
             Sign("no such file or directory: '", line=r"[-'/](?:g|c|clang)\+\+(?:-\d+)?'"),
             Sign("omp.h", line=NOT_FOUND),
@@ -240,6 +243,7 @@ FAULTS = (
                 strength=LIKELY,
             ),
             Sign("codec can't encode", frames=r"(?:torch/_inductor|triton/runtime)/.*\Z", strength=LIKELY),
+            Sign("codec can't decode", line="checking compiler version", severity="warning"),
         ),
     ),
 )
