@@ -10,7 +10,7 @@ def chromium():
         yield started
 
 
-@pytest.fixture(scope="session", params=["pinned", "newest"])
+@pytest.fixture(scope="package", params=["pinned", "newest"])
 def frontend(request):
     return ["--front-end-root", str(browser.newest_frontend())] if request.param == "newest" else []
 

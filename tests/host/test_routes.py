@@ -101,14 +101,14 @@ def test_a_picture_is_refused_as_a_log(server):
 
 def test_the_server_answers_while_the_largest_logs_are_explained(server):
     log = (b"RuntimeError: CUDA error: out of memory, exit code 1\n" * LIMIT)[:LIMIT]
-    with ThreadPoolExecutor(3) as clients:
+    with ThreadPoolExecutor(5) as clients:
         explaining = [
-            clients.submit(send, server, "POST", "/accelguard/explain", log, BYTES) for _ in range(3)
+            clients.submit(send, server, "POST", "/accelguard/explain", log, BYTES) for _ in range(5)
         ]
         until(lambda: any(reply.done() for reply in explaining))
         assert state(server)["schema"] == 1
         assert not all(reply.done() for reply in explaining)
-    assert [reply.result()[0] for reply in explaining] == [200] * 3
+    assert [reply.result()[0] for reply in explaining] == [200] * 5
 
 
 def test_an_explanation_is_redacted(server):

@@ -22,6 +22,7 @@ export const zhFaults = {
   "model-dtype-unsupported": "模型含有本机不支持的数值类型",
   "model-not-checked": "这个模型不是 safetensors 文件",
   "check-failed": "有一项检查未能完成",
+  "other-python": "ComfyUI 使用的 Python 似乎不是被检查的这一个",
   "triton-missing": "运行 ComfyUI 的 Python 中没有安装 Triton",
   "triton-torch-mismatch": "Triton 与 torch 的版本不匹配",
   "triton-dll-load": "Triton 自带的某个库无法加载",
