@@ -116,7 +116,12 @@ def cxx_compilers() -> tuple[str, ...] | None:
     return None if names is None else tuple(filter(None, [names] if isinstance(names, str) else names))
 
 
-def forget_loaded_code() -> None:
-    """Inductor remembers in memory where it put each file, which would be the folder just given up."""
+def forget_paths() -> None:
+    """Inductor remembers where it put each file, and older Triton where it found ptxas."""
     utils = importlib.import_module("torch._inductor.utils")
     (getattr(utils, "clear_caches", None) or utils.clear_inductor_caches)()
+    for name in ("_path_to_binary", "get_ptxas", "get_ptxas_version"):
+        with contextlib.suppress(KeyError, AttributeError):
+            # Through the class, because Triton 3.3 does not put this module in `sys.modules`.
+            backend = sys.modules["triton.backends"].backends["nvidia"].compiler
+            backend.make_cubin.__globals__[name].cache_clear()

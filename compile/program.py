@@ -26,7 +26,12 @@ class Program:
         self._key, self._options = key, options
         # Dynamo keeps graphs, and counts recompiles, per code object: each program gets its own.
         entry = types.FunctionType(_block.__code__.replace(co_name=f"block_{id(self):x}"), globals())
-        self.run = torch.compile(entry, backend=self._backend, dynamic=dynamic)
+        self._compiled = torch.compile(entry, backend=self._backend, dynamic=dynamic)
+
+    def run(self, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if isinstance(forward, types.MethodType):  # torch 2.7 would build a graph for each bound method
+            return self._compiled(forward.__func__, (forward.__self__, *args), kwargs)
+        return self._compiled(forward, args, kwargs)
 
     def discard(self) -> None:
         """Dynamo never tries a frame again once it has failed, so another go needs another program."""

@@ -95,7 +95,7 @@ class Runner:
             self.life.note(self.kind.name, failure)
         elif self.toolchain.repair(failure.fault):
             os.environ.update(self.toolchain.env)  # within `Toolchain.applied`, which undoes it
-            internals.forget_loaded_code()
+            internals.forget_paths()
             self.toolchain.tell()
             self.watch.subject = self.toolchain.subject(self._name, self.kind.name)
         else:

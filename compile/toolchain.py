@@ -13,6 +13,7 @@ from typing import TypeGuard
 import torch
 
 from ..faults import CATALOGUE
+from ..faults.builds import PTXAS_VARIABLES
 from ..isolation import environment, verdicts
 from ..isolation.lifecycle import Lifecycle
 from ..isolation.verdicts import Subject, Verdict
@@ -26,7 +27,6 @@ _REMEDIES = {
     ),
     **dict.fromkeys(("ptxas-failed", "ptxas-too-old", "cuda-toolkit-unusable"), "ptxas"),
 }
-_PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 _TRITON_CACHE = "TRITON_CACHE_DIR"
 
 
@@ -51,7 +51,7 @@ class Toolchain:
             folder = self._repairs["cache"][1]
             env = {cache.VARIABLE: folder, _TRITON_CACHE: os.path.join(folder, "t")}
         if "ptxas" in self._repairs:
-            env |= dict.fromkeys(_PTXAS_VARIABLES, self._repairs["ptxas"][1])
+            env |= dict.fromkeys(PTXAS_VARIABLES, self._repairs["ptxas"][1])
         return env
 
     def subject(self, name: str, label: str) -> Subject:
@@ -93,7 +93,7 @@ class Toolchain:
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
         """torch reads these from the environment only. Inductor adds Triton's folder, which is undone too."""
-        before = {name: os.environ.get(name) for name in (cache.VARIABLE, _TRITON_CACHE, *_PTXAS_VARIABLES)}
+        before = {name: os.environ.get(name) for name in (cache.VARIABLE, _TRITON_CACHE, *PTXAS_VARIABLES)}
         os.environ.update(self.env)
         try:
             yield
@@ -131,7 +131,7 @@ class Toolchain:
 
     def _other_ptxas(self) -> str | None:
         for path in _ptxas_programs():
-            env = self.env | dict.fromkeys(_PTXAS_VARIABLES, path)
+            env = self.env | dict.fromkeys(PTXAS_VARIABLES, path)
             subject = Subject(f"compile/ptxas/{path}", self._key, path)
             target = "compile.toolchain_probes:assemble"
             if not self.life.probe(subject, target, {}, fault=FAULT, timeout=60, env=env).fault:
@@ -161,5 +161,5 @@ def _ptxas_programs() -> list[str]:
     ]
     found = [path for folder in folders for path in sorted(glob.glob(os.path.join(folder, "ptxas*")))]
     programs = dict.fromkeys(map(os.path.realpath, filter(None, [*found, shutil.which("ptxas")])))
-    named = {os.path.realpath(os.environ[name]) for name in _PTXAS_VARIABLES if name in os.environ}
+    named = {os.path.realpath(os.environ[name]) for name in PTXAS_VARIABLES if name in os.environ}
     return [path for path in programs if path not in named]

@@ -16,12 +16,13 @@ from typing import Any
 
 from .. import __version__
 from ..faults import Machine, errors
+from ..faults.builds import PTXAS_VARIABLES
 from ..isolation import child, journal
 from . import collect_gpus, collect_libraries, collect_memory, collect_tools
 from .snapshot import Python, Sighting, Snapshot, System
 
 _VARIABLES = (
-    *("CC", "CXX", "TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_INTERPRET"),
+    *("CC", "CXX", *PTXAS_VARIABLES, "TRITON_INTERPRET"),
     *("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "MIOPEN_FIND_MODE"),
 )
 

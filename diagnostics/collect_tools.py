@@ -57,6 +57,8 @@ def _ptxas(bundled: Path, blackwell: bool) -> Tool:
     name, variable = "ptxas", "TRITON_PTXAS_PATH"
     if blackwell and (bundled / f"ptxas-blackwell{suffix}").exists():
         name, variable = "ptxas-blackwell", "TRITON_PTXAS_BLACKWELL_PATH"
+    if suffix and (bundled / "../../../knobs.py").exists():  # Triton 3.4 and later
+        variable = variable.replace("_PATH", ".EXE_PATH")
     candidates = [(os.environ.get(variable, ""), variable), (str(bundled / f"{name}{suffix}"), "")]
     if suffix and (toolkit := os.environ.get("CUDA_PATH")):
         candidates.append((os.path.join(toolkit, "bin", "ptxas.exe"), "CUDA_PATH"))

@@ -6,6 +6,8 @@ from .machine import Machine
 from .shell import pip
 
 INDEX = "https://download.pytorch.org/whl/"
+# Where Triton looks for another ptxas. From 3.4 it names the variable after the file, also on Windows.
+PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_PTXAS.EXE_PATH")
 DRIVERS = "https://www.nvidia.com/drivers"
 
 # The minor version of Triton 3 for each minor version of torch 2.

@@ -11,9 +11,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import __version__
+from ..faults.builds import PTXAS_VARIABLES
 
 _COMPILERS = ("cc", "gcc", "g++", "clang", "clang++", "cl", "ptxas")
-_TOOL_VARIABLES = ("CC", "CXX", "TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
+_TOOL_VARIABLES = ("CC", "CXX", *PTXAS_VARIABLES)
 _VARIABLES = (
     *_TOOL_VARIABLES,
     *("CUDA_PATH", "CUDA_HOME", "INCLUDE", "LIB", "CPATH", "LIBRARY_PATH", "TRITON_LIBCUDA_PATH"),

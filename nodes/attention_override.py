@@ -35,60 +35,61 @@ def exact(
     return host(*inputs, q.shape[1], mask=mask, skip_reshape=True, skip_output_reshape=True).to(q.dtype)
 
 
-class Override:
-    """Goes in `optimized_attention_override`. An earlier override runs first, and calls the guard."""
+def override(guard: AttentionGuard, earlier: Attention | None) -> Attention:
+    """For `optimized_attention_override`. An earlier override runs first, and calls the guard.
 
-    def __init__(self, guard: AttentionGuard, earlier: Attention | None) -> None:
-        self.guard = guard
-        self.earlier: Attention | None = earlier.earlier if isinstance(earlier, Override) else earlier
+    It is a plain function because 0.3.64 would deep-copy an object, and torch 2.7 recompile for each one.
+    """
+    earlier = getattr(earlier, "before_the_guard", earlier)  # of two guards, the later one counts
 
-    def __deepcopy__(self, memo: object) -> "Override":
-        return self  # 0.3.64 deep-copies a model's options at each clone
-
-    def __call__(self, func: Attention, *args: Any, **kwargs: Any) -> Tensor:
-        if self.earlier is None:
-            return self._attend(func, *args, **kwargs)
-        return self.earlier(lambda *args, **kwargs: self._attend(func, *args, **kwargs), *args, **kwargs)
-
-    def _attend(self, func: Attention, q: Tensor, k: Tensor, v: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        out = self._guarded(q, k, v, *args, **kwargs)
+    def attend(func: Attention, q: Tensor, k: Tensor, v: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        out = _guarded(guard, q, k, v, *args, **kwargs)
         if out is not None:
             return out
         if q.dtype == k.dtype == v.dtype:
             return _plain(func)(q, k, v, *args, **kwargs)
         return _plain(func)(*pytorch.one_dtype(q, k, v, None)[:3], *args, **kwargs).to(q.dtype)
 
-    def _guarded(
-        self,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        heads: int,
-        mask: Tensor | None = None,
-        attn_precision: object = None,
-        skip_reshape: bool = False,
-        skip_output_reshape: bool = False,
-        *,
-        scale: float | None = None,
-        enable_gqa: bool = False,
-        low_precision_attention: bool = True,
-        **unused: object,
-    ) -> Tensor | None:
-        if not skip_reshape:
-            batch, size = q.shape[0], q.shape[-1] // heads
-            key_heads = k.shape[-1] // size if enable_gqa else heads
-            q = q.reshape(batch, -1, heads, size).transpose(1, 2)
-            k = k.reshape(batch, -1, key_heads, size).transpose(1, 2)
-            v = v.reshape(batch, -1, key_heads, size).transpose(1, 2)
-        if mask is not None and mask.ndim == 3:  # ComfyUI's third dimension is the batch, not the heads
-            mask = mask.unsqueeze(1)
-        allowed = low_precision_attention is not False
-        if not torch.compiler.is_compiling():
-            out = self.guard.attempt(q, k, v, mask, False, scale, enable_gqa, allowed)
-        elif q.ndim == 4 and not needs_gradient(q, k, v, mask):
-            out = op.attention(self.guard.handle, q, k, v, mask, False, scale, enable_gqa, allowed)
-        else:
-            out = None
-        if out is None or skip_output_reshape:
-            return out
-        return out.transpose(1, 2).flatten(2)
+    def chained(func: Attention, *args: Any, **kwargs: Any) -> Tensor:
+        assert earlier is not None
+        return earlier(lambda *args, **kwargs: attend(func, *args, **kwargs), *args, **kwargs)
+
+    result: Any = attend if earlier is None else chained
+    result.before_the_guard = earlier
+    return result
+
+
+def _guarded(
+    guard: AttentionGuard,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    heads: int,
+    mask: Tensor | None = None,
+    attn_precision: object = None,
+    skip_reshape: bool = False,
+    skip_output_reshape: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    low_precision_attention: bool = True,
+    **unused: object,
+) -> Tensor | None:
+    if not skip_reshape:
+        batch, size = q.shape[0], q.shape[-1] // heads
+        key_heads = k.shape[-1] // size if enable_gqa else heads
+        q = q.reshape(batch, -1, heads, size).transpose(1, 2)
+        k = k.reshape(batch, -1, key_heads, size).transpose(1, 2)
+        v = v.reshape(batch, -1, key_heads, size).transpose(1, 2)
+    if mask is not None and mask.ndim == 3:  # ComfyUI's third dimension is the batch, not the heads
+        mask = mask.unsqueeze(1)
+    allowed = low_precision_attention is not False
+    if not torch.compiler.is_compiling():
+        out = guard.attempt(q, k, v, mask, False, scale, enable_gqa, allowed)
+    elif q.ndim == 4 and not needs_gradient(q, k, v, mask):
+        out = op.attention(guard.handle, q, k, v, mask, False, scale, enable_gqa, allowed)
+    else:
+        out = None
+    if out is None or skip_output_reshape:
+        return out
+    return out.transpose(1, 2).flatten(2)

@@ -6,7 +6,7 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 
 from ..attention.guard import AttentionGuard
-from .attention_override import Override
+from .attention_override import override
 
 _KEY = "accelguard.attention"
 
@@ -52,7 +52,7 @@ def attach(model: Any, guard: AttentionGuard) -> None:
         return guard.job(from_the_start)
 
     options = model.model_options.setdefault("transformer_options", {})
-    options["optimized_attention_override"] = Override(guard, options.get("optimized_attention_override"))
+    options["optimized_attention_override"] = override(guard, options.get("optimized_attention_override"))
     for place, wrapper in ((WrappersMP.OUTER_SAMPLE, before_loading), (WrappersMP.SAMPLER_SAMPLE, sample)):
         model.remove_wrappers_with_key(place, _KEY)
         model.add_wrapper_with_key(place, _KEY, wrapper)

@@ -83,7 +83,7 @@ def _context(patcher: Any) -> str:
     """Names of the patches that run inside blocks."""
     options = patcher.model_options.get("transformer_options", {})
     override = options.get("optimized_attention_override")
-    patches = [override, getattr(override, "earlier", None)]
+    patches = [override, getattr(override, "before_the_guard", None)]
     patches += [patch for group in options.get("patches", {}).values() for patch in group]
     patches += [patch for key, patch in patcher.object_patches.items() if key.startswith("diffusion_model.")]
     names = {

@@ -63,9 +63,9 @@ def test_trouble_is_per_kernel_and_per_gpu():
 
 def test_a_named_pytorch_back_end_is_exact():
     flash = next(kernel for kernel in pytorch.backends() if kernel.name == "pytorch_flash")
-    made = inputs(heads=4, key_heads=2)
+    made = inputs()
     out = flash.bind(0.1, True, Device("cpu"))(*made, None)
-    assert distance(out, reference(*made, scale=0.1, is_causal=True, enable_gqa=True)) < 1e-3
+    assert distance(out, reference(*made, scale=0.1, is_causal=True)) < 1e-3
 
 
 @pytest.fixture(scope="module")

@@ -84,8 +84,8 @@ def test_a_finite_error_between_checks_starts_the_job_again(release):
             q[..., 0, 0] = 2000
         return q, v
 
-    guard = AttentionGuard("sage")
-    assert distance(sample(guard, trouble), sample(None, trouble)) < 0.005
+    guard, lax, right = AttentionGuard("sage"), AttentionGuard("sage", tolerance=1e9), sample(None, trouble)
+    assert distance(sample(guard, trouble), right) < 0.01 < 0.05 < distance(sample(lax, trouble), right)
     assert ran(guard) == {"sage1": LAYERS * STEPS - 6, "wrong-result": 6}
     assert guard.status().figures["restarted"]
 

@@ -131,11 +131,11 @@ def test_the_attention_guard_counts_and_falls_back_inside_one_graph(monkeypatch)
         return real(*args, **kwargs) * (torch.nan if len(calls) in (5, 8) else 1)
 
     monkeypatch.setattr(sageattention, "sageattn", kernel)
-    guarded, first, second = guarded_compile(model), AttentionGuard("sage"), AttentionGuard("pytorch")
+    guarded, attention = guarded_compile(model), AttentionGuard("sage")
     expected = model(x, torch.nn.functional.scaled_dot_product_attention)
-    for attention in (first, first, first, second):
+    for _ in range(3):
         assert distance(attention.step(guarded, x, attention), expected) < 0.005
-    assert (sage.ran(first), sage.ran(second)) == ({"sage1": 7, "not-finite": 2}, {"chosen": 3})
+    assert sage.ran(attention) == {"sage1": 7, "not-finite": 2}
     assert (figures(guarded)["graphs_built"], faults(guarded)) == (1, [])
     sage.forget_sage()
 

@@ -131,7 +131,7 @@ def test_an_unusable_folder_and_then_an_empty_cached_library(inductor, tmp_path,
     assert (found, status["state"]) == (["compile-repaired"], "working")
     assert "[cache-not-writable]" in status["summary"]
 
-    libraries = list((home / "compiled").rglob("*.main.so"))
+    libraries = [path for path in (home / "compiled").rglob("*.so") if b"PyInit" in path.read_bytes()]
     assert libraries
     for library in libraries:
         library.write_bytes(b"")

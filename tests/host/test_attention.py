@@ -123,6 +123,11 @@ def test_an_earlier_override_still_applies(comfy):
     assert job.text("guard").startswith("Sage 1.0.6 on 16 of 16 calls")
 
 
+def test_of_two_guards_the_later_one_counts(comfy):
+    job, error = both(comfy, "flux", SAGE | {"later": node("AccelGuardAttention", kernel="pytorch")})
+    assert (error, job.text("later"), "guard" in job.texts) == (0, "16 exact: chosen on the node", False)
+
+
 def test_nan_from_elsewhere_is_not_blamed_on_the_kernel(comfy):
     job = comfy.finish(sampling("flux", {"patch": node("TestPatch", kind="nan", amount=1.0)} | SAGE, **SMALL))
     assert "the kernel is not the cause" in job.text("guard")
