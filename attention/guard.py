@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ..isolation.lifecycle import Host, Lifecycle, State, Status
 from ..isolation.verdicts import Verdict
-from . import op, probe, verify
+from . import CHOICES, TOLERANCE, VERIFY_EVERY, op, probe, verify
 from .call import Reason, describe
 from .families import TROUBLE
-from .kernels import CHOICES, Run, pytorch
+from .kernels import Run, pytorch
 from .layers import Kind, Verifier
 from .selection import Selector
 from .steps import Current, StartOver, Step, spare
@@ -20,8 +20,6 @@ from .tally import Tally
 
 T = TypeVar("T")
 
-TOLERANCE = 0.1
-VERIFY_EVERY = 4
 _KINDS_KEPT = 512
 
 _MODEL_ASKS = Reason("model-asks-exact", "the model asks for full precision")

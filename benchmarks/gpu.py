@@ -19,9 +19,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention as exact
 
-from accelguard.attention import probe
+from accelguard.attention import VERIFY_EVERY, probe
 from accelguard.attention.call import Device
-from accelguard.attention.guard import VERIFY_EVERY, AttentionGuard
+from accelguard.attention.guard import AttentionGuard
 from accelguard.attention.kernels import candidates
 from accelguard.compile.module import guarded_compile
 from accelguard.isolation.timing import timed

@@ -1,13 +1,15 @@
 """The compile node against KJNodes' TorchCompileModelAdvanced, in a real ComfyUI on the CPU.
 
-    KJNODES_DIR=<an install of ComfyUI-KJNodes> python benchmarks/host.py [peer] [broken] [scaling] [soak]
+    KJNODES_DIR=<an install of ComfyUI-KJNodes> python benchmarks/host.py [part ...]
 
+The parts are peer, broken, scaling, load and soak.
 It finds ComfyUI as the host tests do. Each side has its own server, caches and temporary folder.
 """
 
 import contextlib
 import functools
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -37,7 +39,7 @@ PEER = {
 }
 FIRST = {"width": 384, "height": 384, "tokens": 77, "steps": 4}
 NEW_SIZES = [
-    FIRST | {"width": width, "height": height} for width, height in ((448, 384), (512, 448), (576, 512))
+    [FIRST | {"width": 400 + 16 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
 ]
 Row = tuple[object, ...]
 
@@ -77,11 +79,11 @@ def peer() -> Iterator[Row]:
         with server() as ours, server(peer=True) as theirs:
             each = functools.partial(side_by_side, ours, theirs, model)
             yield row(model, "First run, cold cache", *each(FIRST), 0.75)
-            sized = [each(size) for size in NEW_SIZES]
-            mine, other = sum(pair[0] for pair in sized), sum(pair[1] for pair in sized)
+            sets = [[each(size) for size in sizes] for sizes in NEW_SIZES]
+            mine, other = medians([(sum(a for a, _ in three), sum(b for _, b in three)) for three in sets])
             yield row(model, "Three new sizes", mine, other, 1.1)
-            mine, other = medians([each(FIRST | {"steps": 40}) for _ in range(11)])
-            yield row(model, "Settled step", mine / 40, other / 40, 1.02)
+            mine, other = medians([each(FIRST | {"steps": 20}) for _ in range(11)])
+            yield row(model, "Settled step", mine / 20, other / 20, 1.02)
             latents = [ours.finish(sampling(model, patches, **FIRST)).latent for patches in (OURS, None)]
             if distance(*latents) > 1e-4:
                 raise SystemExit("The compiled latent is not eager's.")
@@ -116,6 +118,16 @@ def scaling() -> Iterator[Row]:
     small = compile_seconds("wan", width=256)
     yield row("wan", "Compile time, 80 blocks against 8", compile_seconds("wan_deep", width=256), small, 1.5)
     yield row("wan", "Compile time, 2560 tokens against 256", compile_seconds("wan", width=2560), small, 1.5)
+
+
+def load() -> Iterator[Row]:
+    with server(PYTHONPROFILEIMPORTTIME="1") as comfy:
+        for _ in range(4):
+            comfy.restart()
+        times = re.findall(r"(\d+) \| \S*custom_nodes.accelguard\.nodes$", comfy.log, re.MULTILINE)
+    yield row(
+        "none", "Importing the pack, against 50 ms", statistics.median(map(int, times)) / 1e6, 0.05, 1.0
+    )
 
 
 def soak() -> Iterator[Row]:
@@ -163,7 +175,7 @@ def soak() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peer, broken, scaling, soak)}
+    parts = {part.__name__: part for part in (peer, broken, scaling, load, soak)}
     chosen = sys.argv[1:] or list(parts)
     if set(chosen) - set(parts) or ({"peer", "broken"} & set(chosen) and "KJNODES_DIR" not in os.environ):
         sys.exit(__doc__)

@@ -4,9 +4,11 @@ from typing import Any
 
 __all__ = ["guarded_compile"]
 
+MODES = ("default", "max-autotune-no-cudagraphs", "max-autotune", "reduce-overhead")
+
 
 def __getattr__(name: str) -> Any:
-    # Late, so that probes and the command line can import this package where torch is broken.
+    # Late, so that ComfyUI's start is quick, and the command line works where torch is broken.
     if name == "guarded_compile":
         from .module import guarded_compile
 

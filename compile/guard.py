@@ -10,11 +10,10 @@ from torch import nn
 
 from ..isolation.lifecycle import Host, Lifecycle, Status
 from ..isolation.verdicts import Verdict
-from . import blocks, internals, outcome, watch
+from . import MODES, blocks, internals, outcome, watch
 from .runner import Runner, Settings
 from .toolchain import FAULT, Toolchain
 
-MODES = ("default", "max-autotune-no-cudagraphs", "max-autotune", "reduce-overhead")
 _CUDA_GRAPHS = "triton.cudagraphs"
 _LABEL = "torch.compile"
 

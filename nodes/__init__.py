@@ -1,4 +1,4 @@
-"""The only code that imports ComfyUI."""
+"""The only code that imports ComfyUI. A node imports its guard when it runs, to keep the start quick."""
 
 import logging
 

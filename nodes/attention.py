@@ -4,9 +4,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..attention.guard import TOLERANCE, VERIFY_EVERY, AttentionGuard
-from ..attention.kernels import CHOICES
-from . import attention_override, attention_sampling, board, inputs
+from ..attention import CHOICES, TOLERANCE, VERIFY_EVERY
+from . import board, inputs
 
 
 class AccelGuardAttention(io.ComfyNode):
@@ -54,6 +53,9 @@ class AccelGuardAttention(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, **options: Any) -> io.NodeOutput:
+        from ..attention.guard import AttentionGuard
+        from . import attention_override, attention_sampling
+
         guard = AttentionGuard(
             **options,
             family=attention_sampling.family_of(model),

@@ -3,7 +3,6 @@
 import threading
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 import comfy.model_management
 from server import PromptServer
@@ -40,8 +39,8 @@ def host_for(node_id: str) -> Host:
         _put(Entry(job.workflow, job.tab, node, job.id, signature, time.time(), status))
         # The pack's page draws the status itself. The frontend would add this text below it, and would
         # also put it on whatever node has this id in the workflow that is on view.
-        if job.client and not job.tab:
-            PromptServer.instance.send_progress_text(node_text(status), node, job.client)
+        if not job.tab:
+            PromptServer.instance.send_progress_text(node_text(status), node, job.client or None)
         announce()
 
     return Host(report, comfy.model_management.throw_exception_if_processing_interrupted)
@@ -77,11 +76,6 @@ def entries() -> list[Entry]:
     """Oldest first."""
     with _lock:
         return sorted(_latest.values(), key=lambda entry: entry.time)
-
-
-def statuses() -> list[dict[str, Any]]:
-    """Oldest first."""
-    return [{"node": entry.node, **entry.status.to_json()} for entry in entries()]
 
 
 def _put(entry: Entry) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..compile.guard import MODES, CompileGuard
-from . import board, compile_sampling, inputs
+from ..compile import MODES
+from . import board, inputs
 
 # Counts the models that kept dynamic VRAM only because the toolchain was broken.
 _held_back = 0
@@ -54,6 +54,9 @@ class AccelGuardCompile(io.ComfyNode):
         mode: str = "default",
         on_failure: str = "fallback",
     ) -> io.NodeOutput:
+        from ..compile.guard import CompileGuard
+        from . import compile_sampling
+
         global _held_back
         guard = CompileGuard(
             whole_model=scope == "whole model",

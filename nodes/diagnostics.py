@@ -6,7 +6,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..isolation.lifecycle import GuardError, State, Status
-from . import board, inputs
+from . import board, inputs, jobs
 
 
 class AccelGuardDiagnostics(io.ComfyNode):
@@ -50,7 +50,6 @@ class AccelGuardDiagnostics(io.ComfyNode):
     def execute(
         cls, model: Any = None, check: str = "quick", stop_on_error: bool = False, after: object = None
     ) -> io.NodeOutput:
-        # Imported late, to keep ComfyUI's start quick.
         from ..diagnostics import doctor, report
         from .forecast import forecast
 
@@ -62,7 +61,7 @@ class AccelGuardDiagnostics(io.ComfyNode):
         result = doctor.examine(probes=check == "full", progress=progress, waiting=host.check_cancel)
         said = forecast(model, check == "full", host) if model is not None else {}
         findings = list(result.findings)
-        for status in (entry.status for entry in board.entries() if entry.status.guard != "diagnostics"):
+        for status in _last_run():
             said[f"Last run, {status.guard}"] = " ".join(status.summary.splitlines())
             findings += [found for found in status.findings if found.id not in {f.id for f in findings}]
         # Only the machine's present state stops a workflow, not what an earlier job met.
@@ -77,3 +76,10 @@ class AccelGuardDiagnostics(io.ComfyNode):
             raise GuardError(error)
         text = report.as_text(result)
         return io.NodeOutput(text, ui={"text": [text], "findings": report.as_data(result)["findings"]})
+
+
+def _last_run() -> list[Status]:
+    """What the guards did in this workflow's latest job that had any."""
+    workflow = jobs.running().workflow
+    own = [e for e in board.entries() if e.workflow == workflow and e.status.guard != "diagnostics"]
+    return [entry.status for entry in own if entry.job == own[-1].job]

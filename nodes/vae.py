@@ -4,10 +4,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..vae.guard import VAEGuard
-from ..vae.ladder import STEPS
+from ..vae import STEPS
 from . import board, inputs
-from .vae_wrapper import guarded
 
 
 class AccelGuardVAE(io.ComfyNode):
@@ -35,4 +33,7 @@ class AccelGuardVAE(io.ComfyNode):
 
     @classmethod
     def execute(cls, vae: Any, step: str = "auto", on_failure: str = "fallback") -> io.NodeOutput:
+        from ..vae.guard import VAEGuard
+        from .vae_wrapper import guarded
+
         return io.NodeOutput(guarded(vae, VAEGuard(step, on_failure, board.host_for(cls.hidden.unique_id))))

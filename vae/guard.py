@@ -10,7 +10,7 @@ from ..faults import CATALOGUE, errors
 from ..isolation.lifecycle import Host, Lifecycle
 from ..isolation.timing import synchronise
 from ..isolation.verdicts import Verdict
-from . import ladder, library
+from . import STEPS, ladder, library
 from .history import History, is_fatal
 from .job import Job, Mode, Plan, is_finite
 
@@ -32,8 +32,8 @@ class _Account:
 
 class VAEGuard:
     def __init__(self, step: str = "auto", on_failure: str = "fallback", host: Host | None = None) -> None:
-        if step not in ladder.STEPS:
-            raise ValueError(f"step must be one of {', '.join(ladder.STEPS)}, not {step!r}.")
+        if step not in STEPS:
+            raise ValueError(f"step must be one of {', '.join(STEPS)}, not {step!r}.")
         self.step = step
         self.life = Lifecycle("VAE", on_failure, host)
         self._latest: dict[str, _Account] = {}

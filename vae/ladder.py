@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from . import library
 from .job import Job, Mode, Plan, dtype_name
 
-STEPS = ("auto", "native", "library off", "float32", "tiles", "cpu")
 _TILES = (256, 128, 64)
 
 

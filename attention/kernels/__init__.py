@@ -5,21 +5,7 @@ from .base import Kernel, Run
 from .kitchen import Kitchen
 from .sage3 import Sage3
 
-__all__ = ["CHOICES", "Kernel", "Run", "candidates"]
-
-# The same on every machine, so that a shared workflow always loads.
-CHOICES = (
-    "auto",
-    "sage",
-    "sage1",
-    "sage2_fp16_triton",
-    "sage2_fp16_cuda",
-    "sage2_fp8_cuda",
-    "sage2_fp8_cuda_sm90",
-    "sage3",
-    "kitchen_int8",
-    "pytorch",
-)
+__all__ = ["Kernel", "Run", "candidates"]
 
 
 def candidates(choice: str) -> list[Kernel]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from accelguard.attention import AttentionGuard, families
+from accelguard.attention import CHOICES, AttentionGuard, families
 from accelguard.attention.call import Call, Device
-from accelguard.attention.kernels import CHOICES, candidates, pytorch
+from accelguard.attention.kernels import candidates, pytorch
 from support import sage
 from support.graphs import distance
 from support.sage import inputs, ran, reference

@@ -5,8 +5,7 @@ import os
 import pytest
 import torch
 
-from accelguard.attention import AttentionGuard, probe
-from accelguard.attention.kernels import CHOICES
+from accelguard.attention import CHOICES, AttentionGuard, probe
 from accelguard.compile import guarded_compile
 from support.comfy import shared_folder
 from support.compiling import InPlace, Stack, agrees, faults, figures, tokens

@@ -1,5 +1,7 @@
 """The diagnostics node in a real ComfyUI."""
 
+import re
+
 import pytest
 
 from support.comfy import Comfy, sage_release
@@ -11,7 +13,7 @@ pytestmark = pytest.mark.host
 @pytest.fixture(scope="module")
 def comfy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("diagnostics")
-    env = {"TRITON_INTERPRET": "1", "CXX": "/nowhere/g++"}
+    env = {"TRITON_INTERPRET": "1", "CXX": "/nowhere/g++", "PYTHONPROFILEIMPORTTIME": "1"}
     with Comfy(folder / "base", env=env, path=[folder / "extra", sage_release("1.0.6")]) as server:
         server.extra = folder / "extra"
         yield server
@@ -19,6 +21,13 @@ def comfy(tmp_path_factory):
 
 def report(job):
     return job.outputs["check"]["text"][0]
+
+
+def test_comfyuis_start_loads_no_guard_and_no_diagnostics(comfy):
+    start = comfy.log.partition("To see the GUI")[0]
+    loaded = set(re.findall(r"custom_nodes.accelguard\.(\S+)$", start, re.MULTILINE))
+    assert "nodes.attention" in loaded
+    assert [name for name in loaded if re.match(r"(attention|compile|vae)\.|diagnostics", name)] == []
 
 
 def test_with_no_inputs_it_reports_versions_and_is_never_cached(comfy):
