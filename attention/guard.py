@@ -244,7 +244,7 @@ class AttentionGuard:
                 kind.routes, (q, k, v, mask), self._exact_run(causal, scale, gqa)
             )
             if not only_exact:
-                kind.reason = Reason("not-faster", "measured to be faster")
+                kind.reason = Reason("not-faster", "no kernel was faster when timed")
         if len(self._kinds) >= _KINDS_KEPT:
             self._kinds.clear()
         self._kinds[key] = kind

@@ -81,7 +81,7 @@ def test_each_model_runs_the_real_kernel_and_matches(comfy, model, tokens, said)
 
 def test_defaults_give_the_unpatched_latent_where_nothing_is_faster(comfy):
     job, error = both(comfy, "flux", {"guard": node("AccelGuardAttention")})
-    assert (error, job.text("guard")) == (0, "16 exact: measured to be faster")
+    assert (error, job.text("guard")) == (0, "16 exact: no kernel was faster when timed")
 
 
 def test_late_nan_is_redone_and_every_run_gives_the_same_latent(comfy, fail_at):
