@@ -55,6 +55,10 @@ _FLATTENED = re.compile(
     r" (?=File \"|Traceback \(most|got prompt|!!! Exception|The above exception|During handling|##? [A-Z]"
     r"|- \*\*|Prompt executed|You can suppress)"
 )
+# rich breaks an exception's message between words, and leaves the space at the end of the line.
+_WRAPPED_MESSAGE = re.compile(
+    r"(?:Error|Exception|Warning): (?:.{30,200} \n(?=[a-z]+[ .\n])(?!got prompt)){1,4}"
+)
 _WORKFLOW_KEY = re.compile(r'"(?:widgets_values|last_node_id|class_type)\\?"')
 _WORKFLOW_TEXT = re.compile(
     r'"(?:widgets_values": ?\[(?:[^\]"]|"(?:[^"\\]|\\.){0,20000}"){0,2000}'
@@ -116,7 +120,8 @@ def clean(text: str) -> str:
         text = _ESCAPED_BREAK.sub("\n", text).replace('\\"', '"')
         text = _ESCAPED_LETTERS.sub(lambda found: found[0].encode().decode("unicode_escape"), text)
     text = _PREFIX.sub("\n", "\n" + _STAMP.sub("", text))
-    return _relined(text)
+    text = _relined(text)
+    return _WRAPPED_MESSAGE.sub(lambda found: found[0].replace("\n", ""), text) if " \n" in text else text
 
 
 def _without_workflow(text: str) -> str:

@@ -33,10 +33,12 @@ _SURVIVED = r"using \w+ attention instead|fall(?:ing|s)? ?back|\bwarn(?:ing)?\b|
 _ASIDE = (
     r"warn|\binfo\b|not available|unavailable|could not (?:load|import)|optional|fall(?:ing|s)? ?back"
     r"|will (?:not )?(?:be|use)|disabl|skipping|ignor|error caught was|instead|^\W*note"
+    r"|(?:proceed|continu|runn)ing without|\busing (?:\w+ )?(?:sdpa|pytorch|torch|default|standard|eager)\b"
 )
 _RAISED = r"^\s*[\w.]{1,80}(?:error|exception): "
 _NOTICE = "some optimizations will not be enabled"  # xformers, which then prints the error that it caught
 _STOPPED = r"!!! exception during|exception message|error occurred when executing"
+_SETUP_WORDS = ("device: cuda", "name:** cuda", "torch version", "gpu 0: ")
 
 
 class Match(NamedTuple):
@@ -98,8 +100,11 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
     distinct = _distinct_words(folded)
     # Searching is slowest in a text of few different characters, where most signs cannot be at all.
     alphabet = {letter for letter in map(chr, range(128)) if letter in folded}
+    setup = _setup(folded)
     for fault in CATALOGUE.values():
         for sign in fault.signs:
+            if sign.setup and not re.search(sign.setup, setup):
+                continue
             if not sign.words.isascii():  # folding would lose these, so they are looked for as written
                 known[sign.words] = list(_places(text, sign.words))
             elif sign.words not in known:
@@ -114,6 +119,12 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
                     yield Sighting(fault.id, _evidence(text, place), severity, sign.strength, at)
                     if severity == (sign.severity or fault.severity):
                         break
+
+
+def _setup(folded: str) -> str:
+    """The latest lines that name the GPU and torch's version. They are often far from the error."""
+    places = (folded.rfind(words) for words in _SETUP_WORDS)
+    return " ".join(folded[at : at + 120].partition("\n")[0] for at in places if at >= 0)
 
 
 def _distinct_words(folded: str) -> str:
@@ -155,7 +166,7 @@ def _holds(sign: Sign, place: Place) -> bool:
         and (not sign.frames or re.search(sign.frames, place.frames))
         and (not sign.near or re.search(sign.near, place.near))
         and not (sign.unless_near and re.search(sign.unless_near, place.near))
-        and not place.is_quoted_code
+        and not place.is_quoted
     )
 
 

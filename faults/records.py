@@ -29,6 +29,7 @@ class Sign(NamedTuple):
     strength: int = CERTAIN
     severity: Severity | None = None  # where it is not the fault's own, or must not be softened
     unless_near: str = ""  # must not be within a screen or two
+    setup: str = ""  # must be in the lines that name the GPU and torch's version, wherever they are
 
 
 @dataclass(frozen=True)

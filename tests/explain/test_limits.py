@@ -17,6 +17,8 @@ FILLERS = {
     "escapes": "\x1b[1;",
     "paths": "C:\\Users\\a b\\/home/a/python ",
     "frames": ' File "x/triton/runtime/cache.py", line 1, in f Error: [Errno ',
+    "boxed frames": "a.py" + " ?" * 90 + ":1 in a.py Error: [Errno \n",
+    "wrapped messages": "Error: " * 20 + "\na b ",
     "workflow": '"class_type" "widgets_values":["\\',
     "jobs": "got prompt\nptxas info : exit code 0\n",
     "every sign, quoted": "".join(f'raise Error("{words}")\n' for words in WORDS),

@@ -142,3 +142,8 @@ def test_the_fix_uses_no_fact_of_this_machine(monkeypatch):
 def test_a_path_that_a_shell_would_act_on_never_reaches_a_command(path):
     result = explain(f"** Python executable: {path}\nModuleNotFoundError: No module named 'triton'")
     assert "\n    python -m pip" in result.findings[0].fix
+
+
+def test_a_message_that_was_wrapped_between_words():
+    text = "RuntimeError: CUDA error: no kernel image is \navailable for execution on the device"
+    assert named(explain(text)) == ["torch-arch-missing"]
