@@ -8,6 +8,7 @@ FAILED = "returned non-zero exit status"
 BUILD_FAILED = rf"{FAILED}|failed to compile\. cc_cmd"
 NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention's Triton kernels fail."
 NO_KERNEL = "no kernel image is available"
+OLD_GPU = r"rtx 20[6-8]0|gtx |titan [xvr]|tesla [kmptv]|\bv100|\bp40\b|\bp10[0-6]|quadro (?:rtx|[kmpt]\d)"
 USE_GUARD = "Put the AccelGuard Attention node on the model in place of other attention nodes and flags"
 SMALLER_TILES = "use the tiled VAE nodes with a small tile, or start ComfyUI with `--cpu-vae`"
 DOES_NOT_LOAD = (
@@ -16,7 +17,9 @@ DOES_NOT_LOAD = (
     "cannot open shared object file",
     "dll load failed",
     "could not be located in the dynamic link library",
-    "symbol not found",
+    "symbol not found:",
+    "symbol not found in",
+    "conflicts with this version of python",
 )
 # Node packs print the same sentences as notices, so only a line that an exception starts will do.
 RAISED = r"(?:\w(?:error|exception):|^exception:|!!!|exception message)"
@@ -26,16 +29,40 @@ def absent(name: str) -> tuple[Sign, ...]:
     """An exception that says, in a node pack's own words, that the library `name` is not there."""
     start = rf"{RAISED}.{{0,120}}?"
     subject = rf"\b(?:{name})\W{{0,2}}(?: ?v?\d[\d.+]{{0,6}})? (?:package |module |library |backend )?"
-    states = ("not installed", "not available", "not found", "not importable", "unavailable", "is required")
+    states = (
+        *("not installed", "not available", "not found", "not importable", "unavailable", "is required"),
+        *("is missing", "must be installed", "could not be imported", "isn't installed"),
+    )
     asked = r"(?:(?:was |is )?(?:requested|selected|enabled),? but (?:it |the package )?)?"
+    wanted = (
+        *("please install", "requires", "need to install", "in your environment:"),
+        *(
+            "packagenotfounderror:",
+            "failed to import",
+            "could not import",
+            "cannot import",
+            "unable to import",
+        ),
+    )
+    # A version or a reason after the name says that the library is there, and unfit.
+    alone = rf"(?:the )?\W?(?:{name})(?![\w=<>~.-]\S| ?[<>=]|: \S|, error| because| v?\d| version)"
     return (
         *(Sign(words, line=rf"{start}{subject}{asked}(?:is )?{words}", strength=VAGUE) for words in states),
         *(
-            Sign(
-                words, line=rf"{start}{words} (?:the )?\W?(?:{name})(?![\w=<>~.-]\S| ?[<>=])", strength=VAGUE
-            )
-            for words in ("please install", "requires")
+            Sign(words, line=rf"{words} {alone}", unless=rf"^(?!.*{RAISED})", strength=VAGUE)
+            for words in wanted
         ),
+    )
+
+
+def outgrown(folder: str) -> tuple[Sign, ...]:
+    """The library in `folder` asks torch for something that this version of torch does not have."""
+    inside = rf"/(?:{folder})/.*\Z"
+    return (
+        Sign("module 'torch", line=r"module 'torch(?:\.\w+)*' has no attribute", frames=inside),
+        Sign("from 'torch", line=r"cannot import name .{1,80} from 'torch[.']", frames=inside),
+        Sign("no module named 'torch.", frames=inside),
+        Sign("infer_schema(func)", frames=rf"/(?:{folder})/", strength=LIKELY),
     )
 
 

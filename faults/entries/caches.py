@@ -97,6 +97,8 @@ FAULTS = (
             Sign("failed to load newly compiled"),
             Sign("libtriton", line=r"entry point|invalid elf|file too short|could not find module"),
             Sign("while importing triton:"),
+            Sign("no module named 'triton._c", unless="is not a package", strength=LIKELY),
+            Sign("static tls block", line="libtriton"),
         ),
         follows=("compile-cache-corrupt", "cache-not-writable", "driver-too-old"),
         optional="warning",
@@ -139,6 +141,8 @@ FAULTS = (
             Sign("cannot open output file", line=r"cuda_utils|__triton_launcher|torchinductor"),
             Sign("could not be opened", line=r"ptxas fatal.{0,20}output file"),
             Sign("application control policy has blocked", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
+            # The driver cannot open the kernel that Inductor has just written.
+            Sign("cuda driver error: file not found", near=r"inductor|torchdynamo", strength=VAGUE),
         ),
         follows=("c-compiler-missing", "cuda-toolkit-unusable", "path-too-long"),
     ),
@@ -195,6 +199,8 @@ FAULTS = (
                 Sign(words, near=r"triton/(?:runtime/cache|compiler/compiler)\.py", strength=VAGUE)
                 for words in ("jsondecodeerror", "unpicklingerror")
             ),
+            Sign("cubin file saved by tritonbundler not found"),
+            Sign("failed to import ", line=_CACHE, near=r"\nsyntaxerror|null bytes", strength=VAGUE),
         ),
         follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
     ),

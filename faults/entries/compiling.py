@@ -3,32 +3,15 @@
 from ..builds import WITHOUT_SAGE, install_triton, numbers, sm
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
-from ._shared import RAISED, absent
+from ._shared import OLD_GPU, RAISED, absent
 
 _TRITON_NAMES = (
     r"(?:'|\b)(?:compiledkernel|kernelmetadata|jitfunction|attrsdescriptor|astsource|cudaoptions|gputarget"
-    r"|autotuner|cudadriver|cudautils|cudalauncher)\b"
+    r"|autotuner|cudabackend|hipbackend|hipoptions|cudadriver|cudautils|cudalauncher)\b"
 )
 _TRITON_GLUE = (
     r"torch/(?:_inductor/runtime/(?:hints|triton_(?:heuristics|compat|helpers)|static_\w+_launcher)"
     r"|utils/_triton|_higher_order_ops/triton_kernel_wrap)\.py in \S+\Z"
-)
-_NOT_TRACING = r"observed exception|making fake tensor call|out ?of ?memory|cuda error"
-# Dynamo gives the same reasons for an error and for a graph break that it only logs.
-_BREAKS = (
-    "developer debug context",
-    "compile-graph-break-site",
-    "torch.* op returned non-tensor",
-    "attempted to call function marked as skipped",
-    "attempted to inline function marked as skipped",
-    "`torch.compiler.disable()`d function",
-    "dynamic control flow is not supported",
-    "failed to trace builtin operator",
-    "graph break under genericcontextwrappingvariable",
-)
-_ONLY_A_BREAK = (
-    r"observed exception|fake tensor|graph break (?:in user code|from)|__graph_breaks|warning: dynamo"
-    r"|encountered (?:a )?graph break|graph break reason"
 )
 _NO_COMPILE = "remove the compile node from the workflow"
 
@@ -84,7 +67,7 @@ FAULTS = (
         install_triton,
         (
             Sign("from 'triton", line="cannot import name"),
-            Sign("no module named 'triton.", unless=r"'triton\.ops"),
+            Sign("no module named 'triton.", unless=r"'triton\.(?:ops|_c\b)"),
             Sign("no module named 'triton.ops", strength=LIKELY),
             Sign("module 'triton", line="has no attribute"),
             Sign("has no attribute", line=rf"{_TRITON_NAMES}' (?:object )?has no attribute"),
@@ -112,6 +95,17 @@ FAULTS = (
             Sign("cannot set attribute 'src' directly", strength=LIKELY),
             Sign("libdevice is not defined"),
             Sign("depends on triton==", line=r"torch \S+ depends", near="conflict"),
+            Sign(
+                "got an unexpected keyword",
+                line=r"\b(?:autotune|make_launcher|make_ttir|do_bench)\(\) got|\bdot\(\) got.*'trans_[ab]'"
+                r"|\bconfig\.__init__\(\) got.*'(?:num_(?:ctas|consumer_groups|buffers_warp_spec)|maxnreg)'",
+                strength=LIKELY,
+            ),
+            Sign("was specified but unrecognised", unless="waves_per_eu|matrix_instr|kpack", strength=VAGUE),
+            Sign(
+                "too old", line=rf"{RAISED}.{{0,80}}triton (?:version )?v?[\d.]+ is too old", strength=LIKELY
+            ),
+            Sign("keyerror: 'cls'", near="triton|inductor", strength=LIKELY),
         ),
         follows=("xformers-mismatch", "compile-cache-corrupt", "triton-missing", "triton-dll-load"),
         optional="warning",
@@ -137,12 +131,14 @@ FAULTS = (
                 Sign(
                     words,
                     line=rf"(?:error|exception|!!!).{{0,120}}\b{words}\w* .{{0,60}}"
-                    r"(?:only supported|requires?|not supported).{0,60}(?:capability|\bsm_?\d|arch)",
+                    r"(?:only supported|requires?|not supported).{0,60}"
+                    r"(?:capability|\bsm_?\d|(?:gpu|cuda|on this) arch)",
                 )
                 for words in ("fp8", "float8")
             ),
-            Sign("does not support fp8", line=rf"{RAISED}.{{0,60}}(?:gpu|device|hardware)"),
+            Sign("t support fp8", line=rf"{RAISED}.{{0,60}}(?:gpu|device|hardware)"),
             Sign("supported fp8 dtypes are"),
+            Sign("required for fp8", line="capability"),
         ),
     ),
     Fault(
@@ -174,9 +170,36 @@ FAULTS = (
             Sign("bfloat16 is only supported on", line=r"gpus|capability|ampere"),
             Sign("bf16 is only supported on", line=r"gpus|capability|ampere|a100", unless="^ {2,}bf16"),
             Sign("expected is_sm80", line="to be true"),
-            Sign("cublas_status_not_supported", line="cuda_r_16bf", near=r"rtx 20[6-8]0|gtx |tesla [ptv]"),
+            Sign("cublas_status_not_supported", line="cuda_r_16bf", near=OLD_GPU),
+            Sign(
+                "cublas_status_not_supported",
+                line="cuda_r_16bf",
+                setup=rf"{OLD_GPU}|^(?!.*(?:cuda:|gpu 0))",
+                unless_near=r"zluda|radeon|rtx [3-5]0|\b[ah]100",
+                strength=VAGUE,
+            ),
             Sign(
                 "cannot select: intrinsic %llvm.nvvm.shfl", strength=VAGUE, unless_near="recognized processor"
+            ),
+            *(
+                Sign(words, setup=OLD_GPU)
+                for words in ("passmanager::run failed", "no kernel found to launch")
+            ),
+            *(
+                Sign(
+                    f"t support {name}",
+                    line=rf"{RAISED}.{{0,60}}\b(?:gpu|device|card|hardware|setup)\b",
+                    unless=r"\b(?:mps|cpu|xpu)\b",
+                    strength=LIKELY,
+                )
+                for name in ("bf16", "bfloat16")
+            ),
+            Sign(
+                "capability",
+                line=rf"{RAISED}.{{0,120}}(?:requires?|needs?|only support\w*) .{{0,40}}"
+                r"capability\D{1,16}(?:7\.[05]|8\.0)\b",
+                unless=r"sage|flash|xformers|fp8|your gpu has",
+                strength=VAGUE,
             ),
         ),
     ),
@@ -199,166 +222,6 @@ FAULTS = (
                 unless=r"shm|dataloader",
             ),
             Sign("local memory (", line=r"\) exceeds limit"),
-        ),
-    ),
-    Fault(
-        "cudagraphs-conflict",
-        "error",
-        "CUDA graphs do not work with this allocator or this model",
-        "The compile modes reduce-overhead and max-autotune, and the cudagraphs back end, fail in ComfyUI.",
-        "On the compile node, choose the back end inductor and the mode default (or "
-        "max-autotune-no-cudagraphs).",
-        (
-            Sign("cudamallocasync does not yet support", line=r"pool|checkpoint|capture|sharei"),
-            Sign("output of cudagraphs that has been overwritten"),
-            Sign("when stream is capturing"),
-            Sign("due to a previous error during capture"),
-            Sign("cudaerrorstreamcapture"),
-            Sign("backend='cudagraphs' raised", strength=VAGUE),
-            Sign("in the cudagraph pool", strength=LIKELY),
-            Sign("static input data pointer changed"),
-            Sign("offset increment outside graph capture"),
-            Sign("already recording to mempool_id"),
-            Sign("during cuda graph capture", line="error"),
-            Sign("cuda graphs must be captured on a non-default stream"),
-            Sign("these storage data ptrs are not allocated in pool"),
-            Sign("assertionerror", frames=r"cudagraph_trees\.py in \w+\Z", strength=LIKELY),
-            Sign("uncaptured free of a captured allocation", strength=LIKELY),
-            Sign("skipping cudagraphs due to", severity="info"),
-            Sign("hiperrorstreamcapture"),
-            Sign("cuda_error_stream_capture"),
-            Sign("depend on a capturing blocking stream"),
-            Sign("captures_underway", line="assert|error"),
-            Sign("curr_block->next == nullptr"),
-            Sign("cudagraph.cpp", line="assert failed"),
-            Sign(
-                "graph capture",
-                line=rf"{RAISED}.{{0,200}}(?:during|while) (?:a )?(?:cuda ?|hip )?graph capture",
-            ),
-            Sign(
-                "error: ",
-                frames=r"torch/(?:_inductor/cudagraph_\w+|cuda/graphs)\.py in \w+\Z",
-                unless="out of memory",
-                strength=VAGUE,
-            ),
-        ),
-        follows=("vram-exhausted", "triton-missing", "recompile-limit"),
-    ),
-    Fault(
-        "recompile-limit",
-        "warning",
-        "torch.compile gave up after recompiling too often",
-        "New sizes or prompts each needed new code. Past the limit the model runs uncompiled, or stops if "
-        "fullgraph is on.",
-        "On the compile node, turn dynamic on and fullgraph off. If it has a cache size limit, raise it to "
-        "128.",
-        (
-            Sign("hit config.", line=r"(?:cache_size|recompile)_limit"),
-            *(
-                Sign(words, severity="error")
-                for words in (
-                    "recompile_limit reached",
-                    "cache_size_limit reached",
-                    "exc.failonrecompilelimithit",
-                    "exc.failoncachelimithit",
-                    "recompilelimitexceeded",
-                    "cachelimitexceeded",
-                    "recompile limit exceeded",
-                )
-            ),
-            Sign("limithit: ", line=r"failon(?:recompile|cache)limithit", severity="error"),
-            Sign("hard failure due to fullgraph=true", severity="error"),
-            Sign("exceeding the recompile_limit"),
-            Sign("hit recompil", line=r"dynamo.*limit"),
-        ),
-    ),
-    Fault(
-        "dynamo-unsupported",
-        "error",
-        "torch.compile cannot trace this code",
-        "The model, a patch or a weight format does something that Dynamo cannot follow. It works "
-        "uncompiled.",
-        "On the compile node, turn fullgraph off, and turn disable_dynamic_vram on if it is there. If the "
-        "error stays, replace the node with AccelGuard Compile, which leaves such parts uncompiled.",
-        (
-            *(
-                Sign(words, unless=_NOT_TRACING, strength=LIKELY)
-                for words in (
-                    "_dynamo.exc.unsupported",
-                    "internaltorchdynamoerror",
-                    "_dynamo.exc.usererror",
-                    "uncapturedhigherorderoperror",
-                    "guardondatadependentsymnode",
-                    "datadependentoutputexception",
-                    "dynamicoutputshapeexception",
-                    "unsupportedoperatorexception",
-                    "unsupportedfaketensorexception",
-                    "constraintviolationerror",
-                    "cannot access data pointer of tensor (e.g. faketensor",
-                    "please convert all tensors to faketensors",
-                    "there was no fake impl registered",
-                    "guard failed on the same frame it was created",
-                )
-            ),
-            Sign("dynamo does not know how to trace", unless="warning|builtin", strength=VAGUE),
-            Sign(
-                "unsupported: ",
-                line=r"^unsupported: ",
-                near=r"from user code|torchdynamo_verbose",
-                strength=VAGUE,
-            ),
-            Sign("from user code:", frames=r"_dynamo/exc\.py in unimplemented\w*\Z", strength=VAGUE),
-            Sign("variable' object has no attribute", near="from user code", strength=VAGUE),
-            Sign(
-                "explanation: ",
-                line=r"explanation: (?:detected data-dependent|dynamo (?:does not|cannot|developers))",
-                near="from user code",
-                strength=VAGUE,
-            ),
-            Sign("dynamo is not supported on python"),
-            Sign("not yet supported for torch.compile"),
-            Sign("torch.compile is not supported on python"),
-            *(
-                Sign(words, unless=_NOT_TRACING, strength=VAGUE)
-                for words in (
-                    "could not guard on data-dependent expression",
-                    "could not extract specialized integer from data-dependent",
-                    "on tensor with symbolic sizes/strides",
-                    "to symbolically trace a dynamo-optimized function",
-                    "resumeprologuetracingerror",
-                    "missingoperatorwithoutdecomp",
-                )
-            ),
-            *(
-                Sign(words, near=r"from user code|torchruntimeerror|backendcompilerfailed", strength=VAGUE)
-                for words in (
-                    "is not supported for tensor subclasses",
-                    "but its data is not allocated yet",
-                    "multiple dispatch failed",
-                    "inference tensors do not track version counter",
-                    "cannot set version_counter for inference tensor",
-                    "cannot access data pointer of tensor",
-                )
-            ),
-            *(Sign(words, strength=VAGUE, unless_near=_ONLY_A_BREAK) for words in _BREAKS),
-            # Dynamo's own code gave way, and not an operator that it ran on fake tensors.
-            *(
-                Sign(
-                    words,
-                    frames=r"torch/_dynamo/(?:variables/\w+|guards|symbolic_convert"
-                    r"|side_effects|source)\.py in \w+\Z",
-                    near=r"from user code|torchdynamo_verbose",
-                    strength=VAGUE,
-                )
-                for words in ("assertionerror", "notimplementederror")
-            ),
-        ),
-        follows=(
-            "recompile-limit",
-            "vram-exhausted",
-            "ram-exhausted",
-            "gpu-context-lost",
-            "triton-torch-mismatch",
         ),
     ),
 )

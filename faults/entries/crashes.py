@@ -67,6 +67,8 @@ FAULTS = (
             Sign("livekernelevent", near=r"(?:p1|code):\s*(?:141|117)\b"),
             Sign("887a0006"),
             Sign("kiogpucommandbuffercallbackerror", line=r"error(?:timeout|hang|impactinginteractivity)"),
+            Sign("gpu hang", line="hw exception"),
+            Sign("a driver timeout has occurred"),
         ),
     ),
     Fault(
@@ -123,6 +125,13 @@ FAULTS = (
                 unless="cudagetdevicecount",
                 strength=LIKELY,
             ),
+            Sign(
+                ": unknown error",
+                line=r"(?:cuda driver error|hip error|\[cuda\]|\[hip\]): unknown",
+                strength=LIKELY,
+            ),
+            Sign("xid", line=r"nvrm: xid \([^)]*\): (?:13|31|43|79),", strength=LIKELY),
+            Sign("cudaerrorassert", strength=LIKELY),
         ),
         follows=("gpu-watchdog-timeout", "miopen-failure"),
     ),
@@ -204,6 +213,7 @@ FAULTS = (
                 Sign(words, strength=VAGUE)
                 for words in (
                     "double free or corruption",
+                    "stack smashing detected",
                     "(): invalid pointer",
                     "corrupted size vs. prev_size",
                     "corrupted double-linked list",

@@ -127,7 +127,13 @@ FAULTS = (
             Sign("cuda_runtime", line=rf"cuda_runtime(?:_api)?\.h'?:? (?:{NOT_FOUND})"),
             Sign("nvrtc", line=r"failed to open (?:lib)?nvrtc-builtins"),
             Sign("libamdhip64", line=r"cannot locate|does not point to a valid"),
-            Sign("hip_runtime.h", line=NOT_FOUND, near=TRITON_BUILD),
+            Sign(
+                "hip_runtime.h",
+                line=rf"hip_runtime\.h'?(?::| file)? (?:{NOT_FOUND})|c1083.{{0,120}}hip_runtime",
+                near=TRITON_BUILD,
+            ),
+            Sign(FAILED, line=r"nvcc(?:\.exe)?', '(?:--version|-v)'\]", strength=LIKELY),
+            Sign("could not find nvcc", line="error", strength=LIKELY),
         ),
     ),
     Fault(

@@ -3,7 +3,7 @@
 from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
-from ._shared import DOES_NOT_LOAD, unloadable
+from ._shared import DOES_NOT_LOAD, RAISED, outgrown, unloadable
 
 _COMPANION = r"torch(?:vision|audio)"
 
@@ -79,6 +79,7 @@ FAULTS = (
                 Sign(f"hsa_status_error_{name}", strength=LIKELY)
                 for name in ("invalid_isa", "invalid_code_object")
             ),
+            Sign("tensilelibrary", line=r"rocblas error: could not load", strength=LIKELY),
         ),
         follows=("sage-arch-unsupported", "xformers-mismatch", "flash-attn-mismatch"),
     ),
@@ -103,6 +104,15 @@ FAULTS = (
             *(
                 Sign(words, near=r"torch[^\n]{0,30}\d\+cpu")
                 for words in ("torch.cuda.is_available() is false", "torch is not able to use gpu")
+            ),
+            *(
+                Sign(words, line=RAISED, setup=r"\d\+cpu")
+                for words in (
+                    "cuda is not available",
+                    "cuda not available",
+                    "no cuda gpus",
+                    "is_available() is false",
+                )
             ),
         ),
     ),
@@ -135,16 +145,7 @@ FAULTS = (
                 severity="warning",
             ),
             Sign("dynamic link library", near=rf"link library\s+\S.{{0,300}}{_COMPANION}"),
-            Sign(
-                "module 'torch",
-                line=r"module 'torch(?:\.\w+)*' has no attribute",
-                frames=rf"/{_COMPANION}/.*\Z",
-            ),
-            Sign(
-                "from 'torch",
-                line=r"cannot import name .{1,80} from 'torch[.']",
-                frames=rf"/{_COMPANION}/.*\Z",
-            ),
+            *outgrown(_COMPANION),
             *unloadable(_COMPANION),
             *(
                 Sign(
@@ -177,6 +178,13 @@ FAULTS = (
                 line=r"oserror: lib(?:torch|c10)\w*\.so",
                 unless_near=r"flash_attn|xformers|sageatt|torchcodec|torch_(?:scatter"
                 r"|sparse|cluster)|/torch/__init__",
+                strength=VAGUE,
+            ),
+            Sign("has requirement torch==", line=rf"{_COMPANION} \S+ has requirement", severity="warning"),
+            # torchvision is the first library to call this, as it is imported.
+            Sign(
+                "'torch.library' has no attribute 'register_fake'",
+                unless_near=r"site-packages|custom_nodes",
                 strength=VAGUE,
             ),
         ),
@@ -236,6 +244,11 @@ FAULTS = (
             Sign("cutensormapencode", line=r"undefined symbol|failed to retrieve|could not be located"),
             Sign("cuda_error_invalid_image", strength=VAGUE),
             Sign("a ptx jit compilation failed", strength=VAGUE),
+            Sign(
+                "driver",
+                line=rf"{RAISED}.{{0,120}}(?:nvidia|cuda) driver.{{0,40}} (?:older than|too old|outdated)",
+                strength=VAGUE,
+            ),
         ),
     ),
     Fault(

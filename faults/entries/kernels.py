@@ -2,7 +2,7 @@
 
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import pip
-from ._shared import DOES_NOT_LOAD, NO_KERNEL, USE_GUARD, absent, unloadable
+from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, USE_GUARD, absent, outgrown, unloadable
 
 # A kernel that fits the machine refused the caller's mask.
 _BAD_MASK = r"attn_bias\.stride"
@@ -19,7 +19,7 @@ FAULTS = (
         ),
         (
             Sign("while importing flash_attn"),
-            *(Sign(words, line=r"flash_attn\w*(?:\.|/+_c)") for words in DOES_NOT_LOAD[:3]),
+            *(Sign(words, line=r"flash_attn\w*(?:\.|/+_c|_cuda)") for words in DOES_NOT_LOAD[:3]),
             *(
                 Sign(words, frames=r"/flash_attn\w*/.*\Z", unless="triton|cuda_utils")
                 for words in DOES_NOT_LOAD
@@ -29,7 +29,7 @@ FAULTS = (
             Sign("requires flash-attention version"),
             Sign("from 'flash_attn", line="cannot import name"),
             Sign("module 'flash_attn", line="has no attribute"),
-            Sign("module 'torch", line="has no attribute", frames=r"/flash_attn\w*/.*\Z"),
+            *outgrown(r"flash_attn\w*"),
             Sign("dynamic link library", near=r"link library\s+\S.{0,300}flash_attn"),
             Sign("flashattention does not support", line=r"gpu|turing|sm"),
             Sign(NO_KERNEL, frames=r"/flash_attn\w*/", strength=LIKELY),
@@ -37,16 +37,18 @@ FAULTS = (
             Sign("is not a supported wheel on this platform", line="flash_attn"),
             *unloadable(r"flash_attn\w*"),
             Sign(".pyd", line=r"flash_attn_\w*cuda", near=r"@@|entry point", strength=LIKELY),
-            Sign("fwd(): incompatible function arguments", near="flash"),
+            Sign("fwd(): incompatible function arguments", near="flash|varlen_fwd"),
             Sign("you need flash_attn package version"),
             Sign("flashattention requires", line=r"building with sm|ampere|capability"),
             Sign("flashattention is only supported on"),
             Sign("'_opnamespace'", line=r"'_opnamespace' 'flash_attn"),
             Sign("expected at most", line=r"flash_attn\w*::"),
-            Sign("cannot import name", frames=r"/flash_attn\w*/.*\Z", line="from 'torch"),
             Sign(
                 "'torch.library' has no attribute 'wrap_triton'", strength=VAGUE, unless_near="site-packages"
             ),
+            Sign("no module named 'flash_attn.", unless="is not a package", strength=LIKELY),
+            Sign("got an unexpected keyword", line=r"\b_?flash_attn\w*\(\) got", strength=LIKELY),
+            Sign("is missing value for argument", line=r"flash_attn\w*::"),
         ),
         follows=("torch-arch-missing",),
         optional="warning",
@@ -76,13 +78,17 @@ FAULTS = (
             + pip(machine, "uninstall -y xformers")
         ),
         (
-            Sign("no operator found for", line="memory_efficient_attention", unless_near=_BAD_MASK),
+            Sign(
+                "no operator found for",
+                line="memory_efficient_attention|this attention",
+                unless_near=_BAD_MASK,
+            ),
             Sign("xformers wasn't build with cuda support"),
             Sign("xformers can't load c++/cuda extensions", severity="warning"),
             Sign("need to compile c++ extensions to", near="xformers", severity="warning"),
             Sign("no such operator xformers::"),
             Sign("dynamic link library", near=r"link library\s+\S.{0,300}xformers"),
-            Sign("module 'torch", line="has no attribute", frames=r"/xformers/.*\Z"),
+            *outgrown("xformers"),
             Sign("xformers is not installed correctly"),
             Sign("cuda error (", line="xformers"),
             Sign("fatal: kernel `fmha_", near="xformers", strength=LIKELY),
@@ -106,8 +112,7 @@ FAULTS = (
                 unless_near=_BAD_MASK,
                 strength=LIKELY,
             ),
-            Sign("does not have a compatible aten::", near="xformers"),
-            Sign("cannot import name", frames=r"/xformers/.*\Z", line="from 'torch"),
+            Sign("have a compatible aten::", near="xformers|flash-attention"),
             Sign("no module named 'xformers._c"),
             Sign("depends on torch==", line=r"xformers \S+ depends", near="conflict"),
             *(
@@ -122,6 +127,10 @@ FAULTS = (
                 Sign(words, frames=r"/xformers/")
                 for words in ("jitcallable._set_src", "cannot set attribute 'src' directly")
             ),
+            Sign("xformers wasn't built with cuda support"),
+            Sign("from 'xformers", line="cannot import name", strength=LIKELY),
+            Sign("module 'xformers", line="has no attribute", strength=LIKELY),
+            Sign(NO_KERNEL, near=r"_c_flashattention\.\w+\(", strength=LIKELY),
         ),
         follows=("torch-arch-missing",),
         optional="warning",
@@ -162,6 +171,19 @@ FAULTS = (
                 unless=r"\bno nan|loss|grad",
             ),
             Sign("audio buffer is not finite", severity="error"),
+            Sign("probability tensor contains either", severity="error", strength=VAGUE),
+            *(
+                Sign(
+                    words,
+                    line=rf"{RAISED}.{{0,80}}"
+                    rf"\b(?:produced|returned|generated|contains?) (?:only |all )?{words}s?\b",
+                    near=r"latent|\bvae|decod|sampl|image|video",
+                    unless=r"loss|grad",
+                    severity="error",
+                    strength=VAGUE,
+                )
+                for words in ("nan", "non-finite")
+            ),
         ),
     ),
 )

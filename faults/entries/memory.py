@@ -5,6 +5,15 @@ from ..records import LIKELY, VAGUE, Fault, Sign
 from ._shared import RAISED
 
 _PINNING = r"in (?:block_swap|\w*pin_memory\w*|swap_blocks?\w*)\b"
+_PAGE_FILE_TRANSLATED = (
+    "auslagerungsdatei ist zu klein",
+    "fichier de pagination est insuffisant",
+    "页面文件太小",
+    "分頁檔太小",
+    "ページング ファイルが小さすぎる",
+    "페이징 파일이 너무 작습니다",
+    "подкачки слишком мал",
+)
 
 
 def _more_ram(machine: Machine) -> str:
@@ -42,8 +51,8 @@ FAULTS = (
             ),
             Sign("allocation on device", strength=LIKELY),
             Sign(
-                ": out of memory",
-                line=r"(?:cuda|hip)(?: error|\]| failure \d+): out of memory",
+                "out of memory",
+                line=r"\b(?:cuda|hip)\b[a-z \]]{0,20}[ (]{0,2}\d{0,3}[ ):]{1,4}out of memory",
                 strength=LIKELY,
             ),
             Sign(
@@ -59,6 +68,8 @@ FAULTS = (
                     "cuda_error_out_of_memory",
                     "hiperroroutofmemory",
                     "_status_alloc_failed",
+                    "_device_allocation_failed",
+                    "cupy.cuda.memory.outofmemory",
                     "_out_of_device_memory",
                     "not enough gpu video memory",
                     "not enough memory, use lower resolution",
@@ -81,6 +92,17 @@ FAULTS = (
             Sign("invalid buffer size: ", line=r"size: [\d.]+ gi?b", strength=LIKELY),
             Sign("failed to allocate memory for requested buffer", strength=VAGUE),
             Sign("_error_out_of_resources", line=r"(?:ur_result|pi|hsa_status)_error", strength=VAGUE),
+            *(
+                Sign(words, line=rf"{RAISED}.{{0,120}}(?:{short})", unless="shared memory", strength=VAGUE)
+                for words, short in (
+                    (
+                        "out of ",
+                        r"\bgpu (?:is |ran |has run )?out of memory|out of (?:vram|(?:gpu|video) memory)",
+                    ),
+                    ("insufficient ", r"insufficient (?:vram|(?:gpu|video|device) memory)"),
+                    ("not enough ", r"not enough (?:free )?(?:vram|(?:gpu|video|device) memory)"),
+                )
+            ),
         ),
         follows=("shared-memory-exceeded", "ram-exhausted"),
     ),
@@ -99,7 +121,7 @@ FAULTS = (
             Sign("[winerror 8]"),
             Sign("not enough memory resources"),
             Sign("cannot allocate memory", unless="static tls"),
-            Sign("memoryerror", line=r"(?:^|[ *]|_array)memoryerror(?::|\s*$)"),
+            Sign("memoryerror", line=r"(?:^|[ *]|_array)memoryerror(?::|\s*$)", unless="vram|vbar"),
             Sign("unable to allocate", line=r"for an array with shape"),
             Sign("std::bad_alloc"),
             Sign("bad allocation"),
@@ -122,8 +144,6 @@ FAULTS = (
             Sign("signal 9", line=r"(?:by|with) signal 9\b", strength=LIKELY),
             Sign("sigkill", line=r"(?:exited|terminated|killed|died).{0,40}sigkill", strength=LIKELY),
             Sign("1455", line=r"(?:error ?code|errno|getlasterror|error)\W{1,3}1455\b"),
-            Sign("auslagerungsdatei ist zu klein"),
-            Sign("fichier de pagination est insuffisant"),
             Sign("low virtual memory condition"),
             Sign("insufficient system resources exist", strength=LIKELY),
             Sign("(-4:insufficient memory)"),
@@ -145,6 +165,12 @@ FAULTS = (
                 Sign(killed, line=r"(?:^|[]\d] ?)(?:\?{3,5}|get\?tet)\s*(?:$|\S*python)", strength=LIKELY)
                 for killed in ("已杀死", "強制終了", "죽었음", "Убито", "Getötet")
             ),
+            Sign("[errno 12]"),
+            Sign("[winerror 14]"),
+            Sign("alloc_cpu.cpp", line="enforce fail", unless="negative"),
+            Sign("buy new ram"),
+            Sign("after using all available ram"),
+            *(Sign(words) for words in _PAGE_FILE_TRANSLATED),
         ),
     ),
 )

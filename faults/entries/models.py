@@ -4,6 +4,8 @@ from ..records import LIKELY, VAGUE, Fault, Sign
 from ._shared import RAISED
 
 _MODEL_READER = r"torch/serialization\.py|safetensors|in load_torch_file|gguf"
+# Hugging Face gives one message for every failure to load, and prints the real one above it.
+_SOUND_FILE = r"unsupported global|no module named|permissionerror|filenotfounderror|attributeerror"
 
 
 FAULTS = (
@@ -38,6 +40,7 @@ FAULTS = (
             Sign("ran out of input", frames=_MODEL_READER, strength=LIKELY),
             Sign("pickle data was truncated", frames=_MODEL_READER, strength=LIKELY),
             Sign("cannot reshape array of size", frames=r"gguf_reader\.py", strength=LIKELY),
+            Sign("cannot reshape array of size", near=r"loadergguf|ggufreader|\.gguf\b", strength=VAGUE),
             Sign(
                 "error: ",
                 line=r"jsondecodeerror|buffer length|is invalid for input",
@@ -86,7 +89,32 @@ FAULTS = (
                 )
             ),
             Sign(": safetensorerror", line=r"load.*: safetensorerror\s*$", strength=VAGUE),
+            Sign(
+                "unable to load weights from", line="checkpoint file", unless_near=_SOUND_FILE, strength=VAGUE
+            ),
+            Sign("cloned a repository without having git-lfs"),
+            Sign("unsupported operand ", line=r"operand (?:0|10|123)\b", near="unpickl", strength=LIKELY),
+            Sign("bad crc-32 for file", line=r"/data(?:/\d|\.pkl)"),
+            Sign('hasrecord("version")', strength=LIKELY),
+            Sign("could not parse modelproto"),
+            Sign("model is corrupted or incomplete"),
+            *(
+                Sign(words, frames=r"(?:gguf_reader\.py|in load_torch_file).*\Z", strength=LIKELY)
+                for words in (
+                    "cannot mmap an empty file",
+                    "mmap length is greater",
+                    "is invalid for input of size",
+                )
+            ),
+            Sign("out of bounds for axis 0 with size 0", frames=r"gguf_reader\.py.*\Z", strength=LIKELY),
+            Sign("must be a multiple of element size", line="buffer length", strength=VAGUE),
+            Sign(
+                "is invalid for input of size",
+                near=r"node type:\W{1,4}(?:(?:dual)?clip|vae|unet|checkpoint)loader",
+                unless_near=r"state_dict|model_detection|in forward",
+                strength=VAGUE,
+            ),
         ),
-        follows=("compile-cache-corrupt",),
+        follows=("compile-cache-corrupt", "ram-exhausted", "vram-exhausted"),
     ),
 )

@@ -4,7 +4,7 @@ from ..builds import WITHOUT_SAGE, install_sage, numbers
 from ..machine import Machine
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import pip
-from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, USE_GUARD, absent, unloadable
+from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, USE_GUARD, absent, outgrown, unloadable
 
 _SAGE = r"sageattention|sageattn|sage attention"
 _IN_SAGE = r"/(?:sageattention|sageattn3)/"
@@ -111,6 +111,7 @@ FAULTS = (
                 line=r"(?:transpose_pad_permute|quant_per_|_fuse_|sub_mean|qk_int8_).*type (?:bfloat16|half)",
                 strength=LIKELY,
             ),
+            *outgrown("sageattention|sageattn3"),
         ),
         optional="warning",
     ),
@@ -168,6 +169,13 @@ FAULTS = (
             Sign("failed to initialize the tma descriptor", near=_SAGE, strength=VAGUE),
             _stopped_at(r"sm\d+_enabled"),
             Sign("tritongpuacceleratematmul", line="pipeline failed", near=_SAGE, strength=VAGUE),
+            Sign("error: named symbol not found", frames=_IN_SAGE, strength=LIKELY),
+            Sign(
+                "not support",
+                line=rf"{RAISED}.{{0,80}}(?:{_SAGE}).{{0,30}}not support"
+                r".{0,30}(?:gpu|\bsm_?\d\d|architecture)",
+                strength=LIKELY,
+            ),
         ),
         follows=("torch-arch-missing", "gpu-too-old", "ptxas-too-old"),
     ),

@@ -165,6 +165,9 @@ FAULTS = (
             ),
             Sign("c1083", line=_C_HEADERS, near=TRITON_BUILD, unless=r"\.cpp|cpp_prefix|torch/+include"),
             Sign("crt", line=r"cannot open crt\w+\.o", near=TRITON_BUILD),
+            Sign(FAILED, line=rf"\.c'.*{FAILED} 12[67]\b", near=TRITON_BUILD, strength=LIKELY),
+            # clang breaks its line between "fatal error:" and the header's name.
+            Sign("' file not found", line=rf"^\s*'{_C_HEADERS}' file", near=TRITON_BUILD),
         ),
         follows=("python-headers-missing", "cuda-toolkit-unusable"),
     ),
@@ -217,6 +220,11 @@ FAULTS = (
             ),
             Sign("only support msvc-like cli"),
             Sign("invalid active developer path", near=_INDUCTOR_BUILD),
+            Sign("['which', '", line=rf"\+\+'\]' {FAILED}"),
+            Sign(
+                "++: ", line=r"\b(?:g|c|clang)\+\+: (?:command )?not found", near=rf"{_INDUCTOR_BUILD}|torch"
+            ),
+            Sign("cannot find compiler 'cl.exe'"),
         ),
         follows=("python-headers-missing", "path-too-long", "c-compiler-missing"),
     ),

@@ -63,6 +63,34 @@ def test_labelled_logs(case):
             "dynamo-unsupported",
         ),
         (r'OSError: [WinError 126] Error loading "C:\v\torch\lib\fbgemm.dll" or one of', "torch-dll-load"),
+        (f"\u2502 {SITE}/xformers/ops/a.py:12 in apply  \u2502\n{NO_KERNEL}", "xformers-mismatch"),
+        (
+            f"\u2502 {SITE}/xformers/ops/a.py \u2502\n\u2502 :12 in apply  \u2502\n{NO_KERNEL}",
+            "xformers-mismatch",
+        ),
+        (f"{SITE}/xformers/ops/a.py in apply(cls)\n---> 12 f()\n{NO_KERNEL}", "xformers-mismatch"),
+        (f"{SITE}/xformers/ops/a.py:12: in apply\n    f()\nE   {NO_KERNEL}", "xformers-mismatch"),
+        (
+            f"!!! Exception during processing !!! {NO_KERNEL}\nTraceback (most recent call last):\n"
+            + frame("xformers/ops/a.py"),
+            "xformers-mismatch",
+        ),
+        (frame("xformers/a.py") + "ModuleNotFoundError: No module named 'torch.b'", "xformers-mismatch"),
+        (
+            frame("sageattention/a.py") + "AttributeError: module 'torch.library' has no attribute 'b'",
+            "sage-abi-mismatch",
+        ),
+        (
+            frame("sageattention/a.py") + "RuntimeError: CUDA error: named symbol not found",
+            "sage-arch-unsupported",
+        ),
+        ("ImportError: Could not import triton, which this kernel needs", "triton-missing"),
+        ("RuntimeError: SageAttention must be installed to use this node", "sage-missing"),
+        ("RuntimeError: Your GPU does not support bfloat16", "gpu-too-old"),
+        ("RuntimeError: CUDA driver error: out of memory", "vram-exhausted"),
+        ("RuntimeError: Insufficient VRAM to load the model", "vram-exhausted"),
+        ("OSError: 页面文件太小", "ram-exhausted"),
+        ("HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang", "gpu-watchdog-timeout"),
     ],
 )
 def test_one_root_cause_gives_one_match(text, expected):
@@ -96,6 +124,16 @@ def test_one_root_cause_gives_one_match(text, expected):
         r"PermissionError: [WinError 5] Access is denied: 'D:\ComfyUI\output\a.png'",
         "ImportError: DLL load failed while importing cv2: The specified module could not be found.",
         f"{SITE}/triton/runtime/interpreter.py:4: RuntimeWarning: invalid value encountered in cast",
+        "    106     if full:\n--> 107         log(x, 'CUDA out of memory')\nKeyError: 1",
+        '\u2502 \u2771 12 \u2502   check(ok, "CUDA out of memory")  \u2502\nKeyError: 1',
+        frame("a.py") + '    raise OSError("CUDA out of memory" if full else "no")\nOSError: no',
+        "If you get CUDA out of memory errors, lower the tile size",
+        "Sage attention not found (No module named 'sageattention'), using SDPA",
+        "No module named 'flash_attn'. Proceeding without it.",
+        "RuntimeError: Failed to import triton_python_backend_utils",
+        "RuntimeError: The MPS device does not support bfloat16",
+        "RuntimeError: FP8 matmul requires weights of this architecture to be divisible by 16",
+        "ValueError: cannot reshape array of size 12 into shape (5,5)",
     ],
 )
 def test_decoys_match_nothing(text):
@@ -106,3 +144,18 @@ def test_the_latest_job_comes_first():
     first, second = LOGS["allocation-on-device"], LOGS["sd15-160"]
     assert ids(f"got prompt\n{first}\ngot prompt\n{second}") == ["sage-head-dim", "vram-exhausted"]
     assert ids(f"got prompt\n{second}\ngot prompt\n{first}") == ["vram-exhausted", "sage-head-dim"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "error", "expected"),
+    [
+        ("Device: cuda:0 NVIDIA GeForce RTX 2070", "PassManager::run failed", ["gpu-too-old"]),
+        ("Device: cuda:0 NVIDIA GeForce RTX 4090", "PassManager::run failed", []),
+        ("Device: cuda:0 AMD Radeon RX 6800", "CUBLAS_STATUS_NOT_SUPPORTED in f(CUDA_R_16BF)", []),
+        ("", "CUBLAS_STATUS_NOT_SUPPORTED in f(CUDA_R_16BF)", ["gpu-too-old"]),
+        ("pytorch version: 2.5.1+cpu", "No CUDA GPUs are available", ["torch-cpu-build"]),
+        ("pytorch version: 2.5.1+cu124", "No CUDA GPUs are available", ["gpu-not-found"]),
+    ],
+)
+def test_the_start_up_lines_decide_from_afar(setup, error, expected):
+    assert ids(f"{setup}\n" + "loading\n" * 2000 + f"got prompt\nRuntimeError: {error}") == expected
