@@ -141,8 +141,6 @@ FAULTS = (
             Sign("cannot open output file", line=r"cuda_utils|__triton_launcher|torchinductor"),
             Sign("could not be opened", line=r"ptxas fatal.{0,20}output file"),
             Sign("application control policy has blocked", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
-            # The driver cannot open the kernel that Inductor has just written.
-            Sign("cuda driver error: file not found", near=r"inductor|torchdynamo", strength=VAGUE),
         ),
         follows=("c-compiler-missing", "cuda-toolkit-unusable", "path-too-long"),
     ),

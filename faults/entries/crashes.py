@@ -204,6 +204,8 @@ FAULTS = (
                 "access violation", line=r"violation (?:reading|writing|executing|at address)", strength=VAGUE
             ),
             Sign("windows fatal exception", line=r"illegal instruction|code 0x80000003", strength=VAGUE),
+            # LLVM's crash handler, inside Triton.
+            Sign("exception code: 0x", line=r"code: 0x[8c]0000[0-9a-f]{3}\b", strength=VAGUE),
             Sign(
                 "signal ",
                 line=r"(?:by|with|received|caught|fatal) signal (?:4|6|7|11|sig(?:ill|bus))\b",

@@ -114,6 +114,8 @@ FAULTS = (
             Sign("[winerror", line=r"winerror (?:2|5|193)\]", frames=r"triton/\w+/build\.py in _build\Z"),
             Sign("permission denied", frames=r"triton/\w+/build\.py in _build\Z", unless=r"/tmp|cache"),
             Sign("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
+            # Ports to Windows look for MSVC there, and then use the nothing that they found.
+            Sign("cl_path", line="unboundlocalerror", frames=r"triton/\w+/build\.py in _build\Z"),
             Sign("'cc1'", line="cannot execute|error trying to exec"),
             *(
                 Sign(words, line=rf"{_C_HEADERS}\W?(?::| file)? (?:{NOT_FOUND})", near=TRITON_BUILD)
