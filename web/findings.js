@@ -33,7 +33,7 @@ export function findingCard(finding, sources = []) {
 }
 
 /**
- * Run `redraw`, and give the new cards the focus and the open folds of the old ones.
+ * Run `redraw`, and give the new cards the focus, the open folds and the "Copied" of the old ones.
  *
  * @param {Element} list
  * @param {() => void} redraw
@@ -47,12 +47,18 @@ export function keepingPlace(list, redraw) {
     );
   const before = new Map(stops());
   const focused = document.activeElement;
+  const fixes = () => [...list.querySelectorAll(".ag-fix")];
+  const oldFixes = new Map(fixes().map((block) => [block.getAttribute("data-fix"), block]));
   redraw();
+  for (const block of fixes()) {
+    const old = oldFixes.get(block.getAttribute("data-fix"));
+    if (old && !old.isConnected) block.replaceWith(old);
+  }
   for (const [key, part] of stops()) {
     const old = before.get(key);
-    if (old === part) continue;
     if (old instanceof HTMLDetailsElement && part instanceof HTMLDetailsElement) part.open = old.open;
-    if (old === focused && part instanceof HTMLElement) part.focus({ preventScroll: true });
+    if (old === focused && part !== document.activeElement && part instanceof HTMLElement)
+      part.focus({ preventScroll: true });
   }
 }
 
@@ -69,7 +75,7 @@ function fix(fixText) {
   const onlyProse = parts.every((part) => !part.command);
   return element(
     "div",
-    { class: "ag-fix" },
+    { class: "ag-fix", "data-fix": fixText },
     element("div", { class: "ag-row" }, element("h5", {}, words.fix), onlyProse && copyButton(fixText)),
     ...parts.map(({ command, lines }) =>
       command

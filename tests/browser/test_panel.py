@@ -108,6 +108,27 @@ def test_compile_time_is_set_against_the_time_saved(shared_page, compiled, sente
     assert ("Saved in this job" in drawn) == (compiled is not None)
 
 
+def test_a_redrawn_finding_keeps_its_button_until_the_fix_changes(shared_page):
+    kept = shared_page.js(
+        """async () => {
+            const { findingCard, keepingPlace } = await import("/extensions/accelguard/findings.js");
+            const list = document.body.appendChild(document.createElement("div"));
+            const finding = { id: "a", severity: "error", title: "", impact: "", evidence: "" };
+            const draw = (fix, ...sources) => {
+                keepingPlace(list, () => list.replaceChildren(findingCard({ ...finding, fix }, sources)));
+                return list.querySelector("button");
+            };
+            const first = draw("one");
+            first.focus();
+            const seen = (button) => [button === first, button === document.activeElement];
+            const kept = [seen(draw("one", "check")), seen(draw("two"))];
+            list.remove();
+            return kept;
+        }"""
+    )
+    assert kept == [[True, True], [False, True]]
+
+
 def test_a_check_shows_progress_and_can_be_cancelled_and_the_report_is_copied(page):
     page.open_panel()
     expect(page.panel.locator(".ag-machine")).to_contain_text("This machine")
