@@ -19,8 +19,8 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 SAGE_RELEASES = ("1.0.3", "1.0.5", "1.0.6")
-# A file's tests stay in one worker, since they share servers and compiled code.
-PYTEST = ("-m", "pytest", "--numprocesses=2", "--dist=loadfile")
+# tests/conftest.py makes the groups, and puts them in order.
+PYTEST = ("-m", "pytest", "--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder")
 # These would send pip's files, or Python's imports, into another environment.
 REDIRECTS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON", "PYTHONHOME", "PYTHONPATH")
 

@@ -19,6 +19,15 @@ if not os.environ.get("ACCELGUARD_TEST_GPU"):
     os.environ["TRITON_INTERPRET"] = "1"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share a server or compiled code in one worker, and start the long ones first."""
+    for item in items:
+        frontend = item.callspec.params.get("frontend") if hasattr(item, "callspec") else None
+        item.add_marker(pytest.mark.xdist_group(frontend or f"{item.path.parent.name}/{item.path.stem}"))
+    items.sort(key=lambda item: [not item.get_closest_marker(mark) for mark in ("host", "slow")])
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """A state folder of the test's own, so that no test reads or changes the user's."""
