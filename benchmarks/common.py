@@ -13,7 +13,7 @@ runpy.run_path(str(ROOT / "__main__.py"))["load_pack"]()
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     def cell(value: object) -> str:
-        return f"{value:.3g}" if isinstance(value, float) else str(value)
+        return f"{value:.{3 if value < 100 else 4}g}" if isinstance(value, float) else str(value)
 
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(cell, line)) + " |" for line in lines) + "\n"

@@ -39,7 +39,7 @@ PEER = {
 }
 FIRST = {"width": 384, "height": 384, "tokens": 77, "steps": 4}
 NEW_SIZES = [
-    [FIRST | {"width": 400 + 16 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
+    [FIRST | {"width": 304 + 32 * n, "height": height} for height in (384, 448, 512)] for n in range(9)
 ]
 Row = tuple[object, ...]
 
@@ -66,8 +66,9 @@ def side_by_side(ours: Any, theirs: Any, model: str, size: dict[str, int]) -> tu
     return seconds(ours, model, OURS, **size), seconds(theirs, model, PEER, **size)
 
 
-def medians(pairs: list[tuple[float, float]]) -> tuple[float, float]:
-    return statistics.median(mine for mine, _ in pairs), statistics.median(other for _, other in pairs)
+def median(pairs: list[tuple[float, float]]) -> tuple[float, float]:
+    """The pair with the middle ratio. A machine's speed drifts, and does so for both of a pair."""
+    return sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
 
 
 def row(model: str, name: str, ours: float, theirs: float, target: float) -> Row:
@@ -80,18 +81,18 @@ def peer() -> Iterator[Row]:
             each = functools.partial(side_by_side, ours, theirs, model)
             yield row(model, "First run, cold cache", *each(FIRST), 0.75)
             sets = [[each(size) for size in sizes] for sizes in NEW_SIZES]
-            mine, other = medians([(sum(a for a, _ in three), sum(b for _, b in three)) for three in sets])
+            mine, other = median([(sum(a for a, _ in three), sum(b for _, b in three)) for three in sets])
             yield row(model, "Three new sizes", mine, other, 1.1)
-            mine, other = medians([each(FIRST | {"steps": 20}) for _ in range(11)])
+            mine, other = median([each(FIRST | {"steps": 20}) for _ in range(41)])
             yield row(model, "Settled step", mine / 20, other / 20, 1.02)
             latents = [ours.finish(sampling(model, patches, **FIRST)).latent for patches in (OURS, None)]
             if distance(*latents) > 1e-4:
                 raise SystemExit("The compiled latent is not eager's.")
             restarts = []
-            for _ in range(3):
+            for _ in range(5):
                 ours.restart(), theirs.restart()
                 restarts.append(each(FIRST))
-            yield row(model, "First run after a restart", *medians(restarts), 0.6)
+            yield row(model, "First run after a restart", *median(restarts), 0.6)
 
 
 def broken() -> Iterator[Row]:
@@ -103,9 +104,9 @@ def broken() -> Iterator[Row]:
             first = seconds(ours, model, OURS, **FIRST), seconds(theirs, model, PEER, **FIRST)
             yield row(model, "No compiler, against suppressed errors", *first, 0.15)
             later = [
-                (seconds(ours, model, OURS, **FIRST), seconds(ours, model, None, **FIRST)) for _ in range(21)
+                (seconds(ours, model, OURS, **FIRST), seconds(ours, model, None, **FIRST)) for _ in range(61)
             ]
-            yield row(model, "No compiler, later runs against eager", *medians(later), 1.05)
+            yield row(model, "No compiler, later runs against eager", *median(later), 1.05)
 
 
 def scaling() -> Iterator[Row]:

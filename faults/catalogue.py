@@ -1,13 +1,16 @@
 """Every fault by id, and findings made from them."""
 
+import functools
 import importlib
 import os
+from collections.abc import Iterator, Mapping
 
 from . import entries
 from .machine import Machine
 from .records import Fault, Finding, Severity
 
 
+@functools.cache
 def _collect() -> dict[str, Fault]:
     faults: dict[str, Fault] = {}
     for name in sorted(os.listdir(entries.__path__[0])):
@@ -19,7 +22,20 @@ def _collect() -> dict[str, Fault]:
     return faults
 
 
-CATALOGUE = _collect()
+class _Catalogue(Mapping[str, Fault]):
+    """Read on first use, so that ComfyUI's start does not pay for the entries."""
+
+    def __getitem__(self, fault_id: str) -> Fault:
+        return _collect()[fault_id]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_collect())
+
+    def __len__(self) -> int:
+        return len(_collect())
+
+
+CATALOGUE = _Catalogue()
 
 
 def finding(

@@ -1,4 +1,4 @@
-"""Write docs/faults.md from the catalogue: `python scripts/faults_doc.py`, with the pack installed."""
+"""Write docs/faults.md from the catalogue. Run it with the Python of the pack's `.venv`."""
 
 from pathlib import Path
 

@@ -28,6 +28,7 @@ def test_comfyuis_start_loads_no_guard_and_no_diagnostics(comfy):
     loaded = set(re.findall(r"custom_nodes.accelguard\.(\S+)$", start, re.MULTILINE))
     assert "nodes.attention" in loaded
     assert [name for name in loaded if re.match(r"(attention|compile|vae)\.|diagnostics", name)] == []
+    assert "faults.entries._shared" not in loaded
 
 
 def test_with_no_inputs_it_reports_versions_and_is_never_cached(comfy):
