@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -39,7 +40,8 @@ def test_no_torch_is_one_finding_with_this_python_in_its_fix(environment):
 
 
 def test_a_torch_that_crashes_on_import_is_a_finding_and_the_rest_go_on(with_triton):
-    with_triton.plant_torch("2.14.1+cpu", source=SEGFAULT)
+    # The release that suits the real Triton.
+    with_triton.plant_torch(f"{version('torch').partition('+')[0]}+cpu", source=SEGFAULT)
     result = with_triton.doctor()
     assert (result.status, result.ids) == (1, ["native-crash"])
     found = result.findings["native-crash"]

@@ -1,6 +1,7 @@
 """Make the real libraries fail, and print what the guards would read. Run by test_real_faults.py."""
 
 import contextlib
+import importlib
 import json
 import os
 import sys
@@ -40,12 +41,22 @@ def trial(name, **variables):
             errors.seek(0)
             texts[name] = errors.read().decode() + describe(error)
     torch._dynamo.reset()
-    build._find_compiler.cache_clear()
+    if hasattr(build, "_find_compiler"):
+        build._find_compiler.cache_clear()
 
 
 @triton.jit
 def double(x):
     tl.store(x, tl.load(x).to(tl.float32) * 2)
+
+
+def launcher():
+    if hasattr(build, "compile_module_from_src"):
+        return build.compile_module_from_src(SOURCE, "cuda_utils")
+    # Triton 3.3 has it in the back end, which links against the driver.
+    driver = importlib.import_module("triton.backends.nvidia.driver")
+    with mock.patch.multiple(driver, library_dirs=list, libraries=[]):
+        return driver.compile_module_from_src(SOURCE, "cuda_utils")
 
 
 def assemble(pointer, arch):
@@ -60,13 +71,13 @@ with trial("gpu-too-old"):
     assemble("*bf16", 35)
 
 with trial("c-compiler-missing", CC=str(FOLDER / "no-such-compiler")):
-    build.compile_module_from_src(SOURCE, "cuda_utils")
+    launcher()
 paths = {**sysconfig.get_paths(), "include": str(FOLDER)}
 with trial("python-headers-missing"), mock.patch("sysconfig.get_paths", return_value=paths):
-    build.compile_module_from_src(SOURCE, "cuda_utils")
+    launcher()
 (FOLDER / "a-file").touch()
 with trial("cache-not-writable triton", TRITON_CACHE_DIR=str(FOLDER / "a-file" / "cache")):
-    build.compile_module_from_src(SOURCE, "cuda_utils")
+    launcher()
 with trial("cache-not-writable inductor", TORCHINDUCTOR_CACHE_DIR=str(FOLDER / "a-file" / "cache")):
     cache_dir()
 with trial("compile-cache-corrupt group"):
