@@ -51,9 +51,11 @@ def test_a_read_only_folder_still_tells_its_crash(start, home):
     for path in (home, *home.rglob("*")):
         path.chmod(0o555)
     # Permissions do not bind root, so the process gives up being root, inside the folder.
+    # It reads the catalogue first, since the checkout may be closed to other users.
     process = start("""
         from pathlib import Path
-        from accelguard.faults import finding
+        from accelguard.faults.catalogue import CATALOGUE
+        list(CATALOGUE)
         os.chdir(state.home())
         state.home = Path
         if os.getuid() == 0:
