@@ -73,7 +73,8 @@ def test_hidden_nan_costs_only_its_layer_and_is_the_same_every_run(spoil):
     assert distance(first, sample()) < 0.005
     assert ran(guard) == {"sage1": LAYERS * STEPS - 3, "not-finite": 3}
     assert (faults(guard), guard.status().state) == (["attention-wrong-result"], "degraded")
-    assert torch.equal(sample(guard, trouble), first)
+    for _ in range(9):
+        assert torch.equal(sample(guard, trouble), first)
     assert torch.equal(sample(AttentionGuard("sage"), trouble), first)
 
 
