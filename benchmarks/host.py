@@ -23,6 +23,7 @@ import psutil
 sys.path.insert(0, str(common.ROOT / "tests"))
 
 from support.comfy import Comfy
+from support.compiling import tool
 from support.graphs import distance, node, sampling
 
 OURS = {"compile": node("AccelGuardCompile")}
@@ -96,17 +97,23 @@ def peer() -> Iterator[Row]:
 
 
 def broken() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from unusable("No compiler", "/nowhere/g++")
+        yield from unusable("Failing compiler", tool(Path(folder, "g++"), "g++ (GCC) 12.2.0", "exit 1"))
+
+
+def unusable(name: str, compiler: str) -> Iterator[Row]:
     for model in ("wan", "flux"):
         with (
-            server(CXX="/nowhere/g++") as ours,
-            server(peer=True, CXX="/nowhere/g++", TORCHDYNAMO_SUPPRESS_ERRORS="1") as theirs,
+            server(CXX=compiler) as ours,
+            server(peer=True, CXX=compiler, TORCHDYNAMO_SUPPRESS_ERRORS="1") as theirs,
         ):
-            first = seconds(ours, model, OURS, **FIRST), seconds(theirs, model, PEER, **FIRST)
-            yield row(model, "No compiler, against suppressed errors", *first, 0.15)
+            first = side_by_side(ours, theirs, model, FIRST)
+            yield row(model, f"{name}, against suppressed errors", *first, 0.15)
             later = [
                 (seconds(ours, model, OURS, **FIRST), seconds(ours, model, None, **FIRST)) for _ in range(61)
             ]
-            yield row(model, "No compiler, later runs against eager", *median(later), 1.05)
+            yield row(model, f"{name}, later runs against eager", *median(later), 1.05)
 
 
 def scaling() -> Iterator[Row]:

@@ -14,7 +14,7 @@ from accelguard.compile import cache, guarded_compile
 from accelguard.compile.guard import CompileGuard
 from accelguard.isolation import child
 from support.comfy import SUPPORT
-from support.compiling import Stack, agrees, faults
+from support.compiling import Stack, agrees, faults, tool
 
 pytestmark = pytest.mark.slow
 posix_only = pytest.mark.skipif(os.name == "nt", reason="the broken tools are shell scripts")
@@ -40,12 +40,6 @@ def start(setup="", fault="torch.no_grad()", **env):
     assert done.returncode == 0, done.stderr
     status = json.loads(done.stdout.splitlines()[-1])
     return status, [found["id"] for found in status["findings"]]
-
-
-def tool(path, version, body):
-    path.write_text(f'#!/bin/sh\ncase "$*" in *--version*|-v) echo "{version}"; exit 0;; esac\n{body}\n')
-    path.chmod(0o755)
-    return str(path)
 
 
 def test_no_cxx_compiler_is_seen_with_no_child_process(home):

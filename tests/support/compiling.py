@@ -78,6 +78,13 @@ def on_operator(operator, act):
         yield
 
 
+def tool(path, version, body):
+    """A program that tells its version, and otherwise runs the shell script `body`."""
+    path.write_text(f'#!/bin/sh\ncase "$*" in *--version*|-v) echo "{version}"; exit 0;; esac\n{body}\n')
+    path.chmod(0o755)
+    return str(path)
+
+
 def raising(error):
     def act(node):
         raise error
