@@ -1,7 +1,5 @@
 """AccelGuard: guards for SageAttention, torch.compile and VAEs in ComfyUI."""
 
-from . import _moved  # noqa: F401
-
 __version__ = "0.1.0"
 
 WEB_DIRECTORY = "./web"

@@ -13,13 +13,13 @@ from ..runtime.host import Host
 from ..runtime.status import Status
 from ..store.verdicts import Verdict
 from . import CHOICES, TOLERANCE, VERIFY_EVERY, op, verify
+from .backends import Run, pytorch
 from .call import Inputs, Reason, call_of
 from .families import TROUBLE
-from .kernels import Run, pytorch
 from .layers import CallGroup, Layer, Verifier
 from .selection import Selector
 from .steps import Current, StartOver, Step, copy_of_arguments
-from .tally import Tally
+from .usage import Usage
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class AttentionGuard(Guard):
     All that is decided from the data lasts for one run, so that the same run always takes the same path.
     """
 
-    name, new_tally = "attention", Tally
+    name, new_usage = "attention", Usage
     must_be_reached = True  # else a model with attention code of its own is no fault
     _total: int | None
 
@@ -167,10 +167,10 @@ class AttentionGuard(Guard):
             del result
             kept = self._new_step(at_once=True)
             result, _ = self._run_step(kept, model, same_args, same_kwargs)
-            self.tally.redone += 1
+            self.usage.redone += 1
             if len(kept.outcomes) < len(first.outcomes):
                 self._cached_by_the_model()
-        self.tally.calls.update(kept.outcomes)
+        self.usage.calls.update(kept.outcomes)
         if outer is None and self._may_restart:
             self.progress()
         return result
@@ -185,15 +185,15 @@ class AttentionGuard(Guard):
     def job(self, sample: Callable[[], T]) -> T:
         """A whole sampling run. It is started again, once, if its earlier steps turn out to be in doubt."""
         with self.running():
-            before, self._may_restart = self.tally.calls.copy(), True
+            before, self._may_restart = self.usage.calls.copy(), True
             try:
                 result = sample()
             except StartOver:
                 self.reset()
-                self._restarted = self._may_restart = self.tally.restarted = True
-                self.tally.calls = before.copy()
+                self._restarted = self._may_restart = self.usage.restarted = True
+                self.usage.calls = before.copy()
                 result = sample()
-            if self.tally.calls == before and self.must_be_reached and not self.tally.own_layers:
+            if self.usage.calls == before and self.must_be_reached and not self.usage.own_layers:
                 evidence = "it made no call through ComfyUI's attention override, or another patch took them"
                 self.fall_back("This model", Verdict("attention-not-reached", evidence))
             elif self._total and self.first_step > min(self._total, self._last_allowed()):
@@ -209,7 +209,7 @@ class AttentionGuard(Guard):
         self._selector.admit(device, make_room=True)
 
     def status(self) -> Status:
-        for reason, _ in self.tally.declined:
+        for reason, _ in self.usage.declined:
             self.log_once(reason, f"exact attention for some calls: {reason.text} [{reason.code}]")
         return super().status()
 
@@ -229,7 +229,7 @@ class AttentionGuard(Guard):
         if step := self._current.step:
             step.outcomes.append(outcome)
         else:
-            self.tally.calls[outcome] += 1
+            self.usage.calls[outcome] += 1
         return None
 
     def _settled(self, run: Run, layer: Layer, x: Inputs, step: Step) -> Tensor:
@@ -275,7 +275,7 @@ class AttentionGuard(Guard):
     ) -> tuple[T, tuple[Any, float] | None]:
         outer, self._current.step = self._current.step, step
         try:
-            return model(*args, **kwargs), step.first_failure(self._verifier.tolerance, self.tally)
+            return model(*args, **kwargs), step.first_failure(self._verifier.tolerance, self.usage)
         except Exception as error:
             # A GPU reports an illegal access late, so it may surface anywhere in the step.
             for route in [layer.routes[0] for layer, _, _ in step.watched if layer.routes][-1:]:

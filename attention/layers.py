@@ -11,10 +11,10 @@ from ..runtime.guard import Guard
 from ..runtime.path import Failure
 from ..store.verdicts import Verdict
 from . import repairs, verify
+from .backends import Run
 from .call import Inputs, Reason
-from .kernels import Run
 from .selection import Route, Setback, report_failures
-from .tally import Served
+from .usage import Served
 
 # Outside a model step there are no layers to tell apart, so a route is given up after this many in a row.
 _MISSES = 3
@@ -63,7 +63,7 @@ class Verifier:
             if isinstance(outcome, Failure):
                 self.failed(layer, outcome)
             elif (error := outcome[1]) <= self.tolerance:
-                self.guard.tally.accept(error)
+                self.guard.usage.accept(error)
                 out, route.misses, layer.unverified = outcome[0], 0, False
             else:
                 del outcome

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ..runtime import comparing, operators
+from .backends import Run
 from .call import Inputs
-from .kernels import Run
 
 _WINDOW = 256  # keys
 

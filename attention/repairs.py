@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from . import call as calls
+from .backends import Kernel, Run
 from .call import Call, Device, Inputs
-from .kernels import Kernel, Run
 
 WORDS = {
     "split": "split a call that is too large",

@@ -15,9 +15,9 @@ from ..runtime.timing import timed
 from ..store import environment, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import families, repairs, trial, verify
+from .backends import Kernel, Run, candidates
 from .call import Call, Device, Inputs, Reason, dtype_name
-from .kernels import Kernel, Run, candidates
-from .tally import Served
+from .usage import Served
 
 EXACT = "pytorch"
 _TRIAL_SECONDS = 180

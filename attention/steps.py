@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .call import Reason
 from .layers import Layer
-from .tally import Served, Tally
+from .usage import Served, Usage
 
 
 class StartOver(BaseException):
@@ -25,7 +25,7 @@ class Step:
     outcomes: list[Served | Reason] = field(default_factory=list)
     watched: list[tuple[Layer, Tensor, bool]] = field(default_factory=list)  # True: an error, not a maximum
 
-    def first_failure(self, tolerance: float, tally: Tally) -> tuple[Layer, float] | None:
+    def first_failure(self, tolerance: float, usage: Usage) -> tuple[Layer, float] | None:
         """The step's one wait for the device. Later failures may only follow from the first."""
         if not self.watched:
             return None
@@ -36,7 +36,7 @@ class Step:
                 return layer, score
             layer.unverified = not verified
             if verified:
-                tally.accept(score)
+                usage.accept(score)
         return None
 
 

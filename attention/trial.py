@@ -8,8 +8,8 @@ import torch
 from ..faults import errors
 from ..runtime import causes
 from . import repairs, verify
+from .backends import Kernel, candidates
 from .call import Call, Device, Inputs, call_of, dtype_name
-from .kernels import Kernel, candidates
 
 FAULT = "attention-kernel-failed"
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from .backends import pytorch
 from .call import Call, Inputs
-from .kernels import pytorch
 
 ROWS = 64  # at least
 # The most queries that share one INT8 scale, in any of the kernels.

@@ -22,9 +22,9 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention as exact
 
 from accelguard.attention import VERIFY_EVERY, trial
+from accelguard.attention.backends import candidates
 from accelguard.attention.call import Device, Inputs
 from accelguard.attention.guard import AttentionGuard
-from accelguard.attention.kernels import candidates
 from accelguard.compile.module import guarded_compile
 from accelguard.runtime.compare import relative_error
 from accelguard.runtime.timing import timed

@@ -48,7 +48,7 @@ def settled() -> str:
         return result
 
     # The cast that lets the interpreter pass Sage's `is_cuda` assert is no part of a call on a GPU.
-    from accelguard.attention.kernels import sage1
+    from accelguard.attention.backends import sage1
     from accelguard.shield import sage, sage_calls
 
     sage1.for_interpreter = lambda run, device: run

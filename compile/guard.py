@@ -21,8 +21,8 @@ from ..runtime.timing import synchronise
 from ..store.verdicts import Verdict
 from . import MODES, blocks, internals, outside, path
 from .runner import Runner, Settings
-from .tally import Tally
 from .toolchain import FAULT, Toolchain
+from .usage import Usage
 
 _CUDA_GRAPHS = "triton.cudagraphs"
 
@@ -32,8 +32,7 @@ _Block = tuple[nn.Module, Runner, list[Swap]]  # with the stand-ins for its laye
 class CompileGuard(Guard):
     """`begin` a run, make each model step inside `compiled`, and read `status`."""
 
-    name, new_tally = "compile", Tally
-    life = property(lambda self: self, doc="The guard itself, under its name in release 0.1.")
+    name, new_usage = "compile", Usage
 
     def __init__(
         self,
@@ -110,10 +109,10 @@ class CompileGuard(Guard):
         with self.lock:
             if model not in self._plans:
                 self._plans[model] = self._plan(model, *self._ready, leave_out, layers or outside.LayerRule())
-        self.tally.step += step is None or step != self._step
+        self.usage.step += step is None or step != self._step
         self._step = step
         for _, runner, _ in self._plans[model]:
-            runner.path.step = self.tally.step
+            runner.path.step = self.usage.step
         if settings.options.get(_CUDA_GRAPHS) and toolchain.device.type == "cuda":
             torch.compiler.cudagraph_mark_step_begin()  # else each block would free the last one's output
         # The method is replaced and not the module, so that weights keep their names for LoRAs and hooks.
@@ -127,12 +126,12 @@ class CompileGuard(Guard):
         with toolchain.applied(), internals.tracing(path.suppressed, path.at_limit), swapped(swaps):
             yield
         synchronise(toolchain.device)
-        self.tally.steps += 1
-        self.tally.step_seconds += time.perf_counter() - started
+        self.usage.steps += 1
+        self.usage.step_seconds += time.perf_counter() - started
 
     def status(self) -> Status:
-        status, paths = super().status(), self.tally.paths
-        if self.tally.steps and paths and not any(one.called or one.state == "given up" for one in paths):
+        status, paths = super().status(), self.usage.paths
+        if self.usage.steps and paths and not any(one.called or one.state == "given up" for one in paths):
             names = ", ".join(dict.fromkeys(one.subject.label for one in paths))
             unreached = finding("compile-not-reached", f"No {names} was called.")
             return replace(status, findings=(unreached, *status.findings))
@@ -148,10 +147,10 @@ class CompileGuard(Guard):
         layers: outside.LayerRule,
     ) -> list[_Block]:
         plan: list[_Block] = []
-        self.tally.left_out = 0
+        self.usage.left_out = 0
         for kind in blocks.whole(model) if self.whole_model else blocks.find(model):
             kept = tuple(block for block in kind.blocks if not leave_out(block))
-            self.tally.left_out += len(kind.blocks) - len(kept)
+            self.usage.left_out += len(kind.blocks) - len(kept)
             if kept:
                 names = outside.places(kept, layers.keep_out)
                 runner = Runner(replace(kind, blocks=kept), settings, toolchain, self, names)

@@ -35,7 +35,7 @@ class Runner:
         )
         self._program: Program | None = None
         self._new = False
-        guard.tally.paths.append(self.path)
+        guard.usage.paths.append(self.path)
         if (known := guard.admit(self.path)).fault:
             guard.give_up(self.path, known)
 

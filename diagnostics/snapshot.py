@@ -122,7 +122,7 @@ class Answer:
 
 @dataclass
 class Trial:
-    status: str = "ok"  # as in `isolation.child.Outcome`
+    status: str = "ok"  # as in `runtime.child.Outcome`
     error: str = ""
     output: str = ""
     exit_code: int | None = None

@@ -12,14 +12,14 @@ from comfy.patcher_extension import WrappersMP
 
 from ..runtime.swapping import swapped
 from ..store import settings
-from . import prompts
+from .jobs import prompts
 from .shielding import host_of_running_node
 
 _VAE_METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
 
 _on: dict[str, bool] = {}
 _wrapped: set[tuple[type, str]] = set()
-_twins: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+_copies: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 
 
 def apply() -> None:
@@ -52,14 +52,14 @@ def _sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any
     if not (attend or compiles):
         return stock(guider, *args, **kwargs)
     from ..compile.guard import CompileGuard
-    from . import attention_sampling, compile_sampling
+    from .sampling import attention, compile
 
     model, host = model.clone(), host_of_running_node()
     model.model_options = comfy.model_patcher.create_model_options_clone(guider.model_options)
     if attend:
-        attention_sampling.attach(model, attention_sampling.guard_for(model, host, must_be_reached=False))
+        attention.attach(model, attention.guard_for(model, host, must_be_reached=False))
     if compiles:
-        compile_sampling.attach(model, CompileGuard(host=host, wait=False))
+        compile.attach(model, CompileGuard(host=host, wait=False))
     changes = {"model_patcher": model, "model_options": model.model_options}
     with swapped((vars(guider), name, value) for name, value in changes.items()):
         return stock(guider, *args, **kwargs)
@@ -79,8 +79,8 @@ def _code(stock: Callable[..., Any], vae: Any, /, *args: Any, **kwargs: Any) -> 
     if not (_on["vae"] and own) or "_accelguard_plain" in vars(vae):
         return stock(vae, *args, **kwargs)
     from ..vae.guard import VAEGuard
-    from .vae_twins import Twins
-    from .vae_wrapper import guarded
+    from .vae.copies import Copies
+    from .vae.wrapper import guarded
 
-    result = guarded(vae, VAEGuard(host=host_of_running_node()), _twins.setdefault(vae, Twins()))
+    result = guarded(vae, VAEGuard(host=host_of_running_node()), _copies.setdefault(vae, Copies()))
     return stock(vae, *args, **kwargs) if result is vae else getattr(result, name)(*args, **kwargs)

@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 
 from .. import shield
 from ..faults import Finding, finding
-from ..shield import doors, imports
+from ..shield import imports, wrappers
 from ..store import environment, journal, settings
 
 _log = logging.getLogger("accelguard")
@@ -37,7 +37,7 @@ def _importing_sage(module: ModuleType) -> Iterator[None]:
     if crash := journal.recall(subject):
         raise ImportError(f"{name} was not imported, since that ended an earlier run. {crash.evidence}")
     try:
-        with journal.risky(subject), doors.on_import(module):
+        with journal.risky(subject), wrappers.on_import(module):
             yield
     except ImportError:
         raise

@@ -8,12 +8,12 @@ from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ..runtime.host import Host
-from ..shield import runs
-from . import board, prompts
+from ..shield.session import session
+from .jobs import node_status, prompts
 
 
 def attach() -> None:
-    runs.program = runs.Program(get_executing_context, host_of_running_node, _node_types, _drop_cache)
+    session.host, session.context = host_of_running_node, _node_types
 
 
 def host_of_running_node() -> Host:
@@ -22,7 +22,7 @@ def host_of_running_node() -> Host:
     if context is None:  # as in a pack's own thread
         return Host()
     node = get_progress_state().dynprompt.get_display_node_id(context.node_id)
-    return replace(board.host_for(node, is_own=False), check_cancel=_check_cancel)
+    return replace(node_status.host_for(node, is_own=False), check_cancel=_check_cancel)
 
 
 def _check_cancel() -> None:

@@ -6,7 +6,9 @@ from server import PromptServer
 
 from .. import shield
 from ..store import journal, settings
-from . import board, everywhere, failures, prompts, records, routes, shielding
+from . import everywhere, shielding
+from .jobs import failures, node_status, prompts, records
+from .server import routes
 
 
 def attach() -> None:
@@ -27,6 +29,6 @@ def attach() -> None:
 def _ended(job: prompts.Prompt) -> None:
     shield.finish()
     if not job.part:
-        board.close(job)
+        node_status.close(job)
         failures.close(job)
         records.close(job)

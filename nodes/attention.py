@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..attention import CHOICES, TOLERANCE, VERIFY_EVERY
-from ..host import board
+from ..host.jobs import node_status
 from . import inputs
 
 
@@ -61,10 +61,10 @@ class AccelGuardAttention(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, count_steps: str = "each sampler", **options: Any) -> io.NodeOutput:
-        from ..host import attention_sampling
+        from ..host.sampling import attention
 
-        guard = attention_sampling.guard_for(model, board.host_for(cls.hidden.unique_id), **options)
+        guard = attention.guard_for(model, node_status.host_for(cls.hidden.unique_id), **options)
         guard.start_trials(model.load_device)
         patched = model.clone()
-        attention_sampling.attach(patched, guard, count_steps == "whole schedule")
+        attention.attach(patched, guard, count_steps == "whole schedule")
         return io.NodeOutput(patched)

@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..compile import MODES
-from ..host import board
+from ..host.jobs import node_status
 from . import inputs
 
 
@@ -56,14 +56,14 @@ class AccelGuardCompile(io.ComfyNode):
         wait: bool = False,
     ) -> io.NodeOutput:
         from ..compile.guard import CompileGuard
-        from ..host import compile_sampling
+        from ..host.sampling import compile
 
         guard = CompileGuard(
             whole_model=scope == "whole model",
             dynamic=sizes == "any",
             mode=mode,
             on_failure=on_failure,
-            host=board.host_for(cls.hidden.unique_id),
+            host=node_status.host_for(cls.hidden.unique_id),
             wait=wait,
         )
-        return io.NodeOutput(compile_sampling.guarded_clone(model, guard))
+        return io.NodeOutput(compile.guarded_clone(model, guard))

@@ -48,7 +48,7 @@ class AccelGuardDiagnostics(io.ComfyNode):
     def execute(
         cls, model: Any = None, check: str = "quick", stop_on_error: bool = False, after: object = None
     ) -> io.NodeOutput:
-        from ..host.diagnosis import diagnose
+        from ..host.diagnosis.node import diagnose
 
         text, findings = diagnose(cls.hidden.unique_id, model, check == "full", stop_on_error)
         return io.NodeOutput(text, ui={"text": [text], "findings": findings})

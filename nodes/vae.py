@@ -4,7 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..host import board
+from ..host.jobs import node_status
 from ..vae import STEPS
 from . import inputs
 
@@ -34,7 +34,9 @@ class AccelGuardVAE(io.ComfyNode):
 
     @classmethod
     def execute(cls, vae: Any, step: str = "auto", on_failure: str = "fallback") -> io.NodeOutput:
-        from ..host.vae_wrapper import guarded
+        from ..host.vae.wrapper import guarded
         from ..vae.guard import VAEGuard
 
-        return io.NodeOutput(guarded(vae, VAEGuard(step, on_failure, board.host_for(cls.hidden.unique_id))))
+        return io.NodeOutput(
+            guarded(vae, VAEGuard(step, on_failure, node_status.host_for(cls.hidden.unique_id)))
+        )

@@ -14,8 +14,9 @@ from ..store import journal, state, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import background, causes, child, trials
 from .host import CHILD_BYTES, Host
-from .job import Entry, Tally
+from .job import Entry, Usage
 from .path import Failure, FastPath, TrialPlan, WrongResultError
+from .run import StartOver
 from .status import Ending, Status
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class Guard:
     """
 
     name = "guard"
-    new_tally: Callable[[], Any] = Tally
+    new_usage: Callable[[], Any] = Usage
     holds_trials = True  # else only what is remembered of them is used
     needs_trials = True  # else a path is admitted when its trial cannot be held, as on a full card
 
@@ -60,8 +61,8 @@ class Guard:
         self.join_job()
 
     @property
-    def tally(self) -> Any:
-        return self.entry.tally
+    def usage(self) -> Any:
+        return self.entry.usage
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -79,12 +80,21 @@ class Guard:
 
     def join_job(self) -> None:
         self._job, self._key = self.host.job(), (self.host.node, self.name)
-        self.entry = self._job.entries.setdefault(self._key, Entry(self.name, type(self).new_tally()))
+        self.entry = self._job.entries.setdefault(self._key, Entry(self.name, type(self).new_usage()))
         self._end("")
         self.reset()
+        self.run = self.host.run()
+        self.run.join(self)
 
     def reset(self) -> None:
         """Drop what was decided in the last run, and whatever holds its model."""
+
+    def checkpoint(self) -> Callable[[bool], object]:
+        """A function that takes back what is counted from now on. It is told if the whole run starts over."""
+        return lambda whole: None
+
+    def accept(self, error: float) -> None:
+        """A result has passed its comparison with this error."""
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -96,6 +106,8 @@ class Guard:
         self.in_run = True
         try:
             yield
+        except StartOver:
+            raise
         except BaseException as error:
             self._cut_short(error)
             raise
@@ -168,15 +180,21 @@ class Guard:
             raise error
         wrong = isinstance(error, WrongResultError)
         verdict = error.args[0] if wrong else causes.of_error(error, fault or path.fault)
-        if verdict.fault in causes.CONTEXT_LOST:
-            verdicts.remember(path.subject, verdict)
-            advice = "Restart ComfyUI: the GPU cannot be used again until then. It is left out next time."
-            raise self.stop(
-                path.subject.label, replace(verdict, evidence=f"{verdict.evidence}\n{advice}")
-            ) from error
+        self.stop_if_lost(path, error, verdict)
         for link in errors.chain(error):  # Their frames hold tensors, and the plain path needs that memory.
             traceback.clear_frames(link.__traceback__)
         return Failure(verdict, error, errors.is_out_of_memory(error))
+
+    def stop_if_lost(self, path: FastPath, error: BaseException, verdict: Verdict | None = None) -> None:
+        """No guard can go on once the GPU's context is lost."""
+        if errors.is_cancel(error) or isinstance(error, GuardError):
+            return
+        verdict = verdict or causes.of_error(error, path.fault)
+        if verdict.fault in causes.CONTEXT_LOST:
+            verdicts.remember(path.subject, verdict)
+            advice = "Restart ComfyUI: the GPU cannot be used again until then. It is left out next time."
+            lost = replace(verdict, evidence=f"{verdict.evidence}\n{advice}")
+            raise self.stop(path.subject.label, lost) from error
 
     def give_up(self, path: FastPath, verdict: Verdict, remember: bool = False) -> None:
         path.state, path.verdict = "given up", verdict
@@ -209,6 +227,12 @@ class Guard:
     def stop(self, label: str, verdict: Verdict) -> GuardError:
         """The error that ends the job."""
         return self._stopped(self._finding(label, verdict))
+
+    def stop_late(self, label: str, verdict: Verdict) -> GuardError:
+        """The error that ends a job whose wrong result has been used, in work that cannot be done again."""
+        impact = "The job was stopped, since this work cannot be done twice. What it saved may be wrong."
+        fix = "Run the workflow again. Each such result is then checked before it is used."
+        return self._stopped(replace(self._finding(label, verdict), impact=impact, fix=fix))
 
     def remark(self, sentence: str) -> None:
         self.entry.remarks[sentence] = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .job import Job
+from .run import Run
 from .status import Status
 
 CHILD_BYTES = 1 << 30  # a second process's GPU context, and a small trial
@@ -20,4 +21,5 @@ class Host:
     # Encloses work that a host which records a model's allocations must not see.
     unrecorded: Callable[[], AbstractContextManager[object]] = nullcontext
     job: Callable[[], Job] = Job  # the one that is running; by default each run is a job of its own
+    run: Callable[[], Run] = Run  # the same; by default nothing is done again unless the guard is asked to
     node: str = ""  # tells the guard from others of its kind in a job

@@ -11,7 +11,7 @@ from ..faults.records import SEVERITIES
 from .status import Ending, State, Status, state_of
 
 
-class Tally:
+class Usage:
     """What one guard counts over a job. This one counts only the results that a fast path gave."""
 
     idle = "Nothing has reached the guard."
@@ -36,7 +36,7 @@ class Entry:
     """One guard's part in a job."""
 
     guard: str
-    tally: Any
+    usage: Any
     noted: dict[tuple[str, str], Finding] = field(default_factory=dict)  # by label and fault
     remarks: dict[str, None] = field(default_factory=dict)
     held: Counter[str] = field(default_factory=Counter)  # seconds that the job waited, by figure
@@ -51,16 +51,16 @@ class Entry:
         return tuple(sorted(found, key=lambda one: SEVERITIES.index(one.severity)))
 
     def status(self) -> Status:
-        findings, in_use = self.findings, self.tally.in_use
+        findings, in_use = self.findings, self.usage.in_use
         # A run that was cut short has not "run uncompiled", nor "made no call".
-        lines = [self.last_words, self.tally.summary() if in_use or not self.ending else "", *self.remarks]
-        lines = [line for line in lines if line] or [self.tally.idle]
+        lines = [self.last_words, self.usage.summary() if in_use or not self.ending else "", *self.remarks]
+        lines = [line for line in lines if line] or [self.usage.idle]
         lines += dict.fromkeys(f"{found.memory} {found.title}." for found in findings if found.remembered)
         if (held := self.held.total()) >= 0.5:
             lines.append(
                 f"Trials{' and timing' * ('timing_seconds' in self.held)} held the job up for {held:.1f} s."
             )
-        figures = {**self.tally.figures(), **self.held}
+        figures = {**self.usage.figures(), **self.held}
         return Status(
             self.guard, state_of(in_use, findings), "\n".join(lines), findings, figures, self.ending
         )

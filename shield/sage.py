@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 
 from ..attention import TOLERANCE, op, verify
+from ..attention.backends import pytorch
 from ..attention.call import Inputs, Reason
-from ..attention.kernels import pytorch
 from ..attention.layers import CallGroup, Layer, Verifier
 from ..attention.selection import Selector
-from ..attention.tally import Tally
+from ..attention.usage import Usage
 from ..runtime import comparing
 from ..runtime.guard import Guard
 from ..runtime.host import Host
 from ..runtime.path import Failure
 from ..store import verdicts
 from ..store.verdicts import Subject, Verdict
-from . import runs, sage_routes, varlen
+from . import sage_routes, varlen
 from .sage_calls import Request
 from .sage_routes import AsAsked
 
@@ -48,7 +48,7 @@ class Group:
 
 
 class SageShield(Guard):
-    name, new_tally, needs_trials = "attention", Tally, False
+    name, new_usage, needs_trials = "attention", Usage, False
 
     def __init__(self, host: Host) -> None:
         self._groups: dict[object, Group] = {}
@@ -71,7 +71,7 @@ class SageShield(Guard):
         layer = group.layer
         if not group.calls.routes:
             out = None
-            self.tally.calls[group.calls.reason] += 1
+            self.usage.calls[group.calls.reason] += 1
         elif group.is_due() or not (layer and layer.run):
             out = self._verified(group, request)
         else:
@@ -125,7 +125,7 @@ class SageShield(Guard):
         with self.host.unrecorded():
             group.watched.append(verify.largest(out))
         group.unverified += 1
-        self.tally.calls[layer.outcome] += 1
+        self.usage.calls[layer.outcome] += 1
 
     def _verified(self, group: Group, request: Request) -> Tensor | None:
         self._read_watched(group)
@@ -143,7 +143,7 @@ class SageShield(Guard):
             group.in_doubt = True
             if getattr(layer.outcome, "code", "") not in ("input-not-finite", "out-of-memory"):
                 self._found_late(group, "a verified call failed")
-        self.tally.calls[layer.outcome] += 1
+        self.usage.calls[layer.outcome] += 1
         self._tell()
         if out is None or type(layer.routes[0]) is AsAsked:
             return out if out is None else request.turned(out)
@@ -183,8 +183,8 @@ class SageShield(Guard):
             if not isinstance(outcome, Failure) and outcome[1] <= TOLERANCE:
                 run, served = route.build()
                 group.layer = Layer([route], served, run)
-                self.tally.accept(outcome[1])
-                self.tally.calls[served] += 1
+                self.usage.accept(outcome[1])
+                self.usage.calls[served] += 1
                 self._tell()
                 return outcome[0]
             failure = "a verified call failed"
@@ -203,7 +203,6 @@ class SageShield(Guard):
             said = f"{what}{node}, and {group.unverified} such calls had been returned unverified"
             self.note(group.subject.label, Verdict("shield-found-late", said))
             verdicts.remember(group.subject, Verdict(evidence=said))
-            runs.program.results_in_doubt()
             group.unverified = 0
 
     def _tell(self) -> None:

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..attention.backends.base import said_to_be_cuda
 from ..attention.call import Inputs
-from ..attention.kernels.base import said_to_be_cuda
-from . import runs
+from .session import session
 
 # Where a pack has assigned Sage to `F.scaled_dot_product_attention`, callers place them in this order.
 _PYTORCHS_ORDER = ("attn_mask", "dropout_p", "is_causal", "scale")
@@ -60,9 +60,9 @@ class Function:
         _thread.busy = True
         try:
             request = Request(self, q, k, v, by_name(self._names, args, kwargs))
-            return runs.guard_for(self._kind).serve(request)
+            return session.guard(self._kind).serve(request)
         except Exception as error:
-            return runs.let_through(self._kind, error, lambda: self.original(q, k, v, *args, **kwargs))
+            return session.let_through(self._kind, error, lambda: self.original(q, k, v, *args, **kwargs))
         finally:
             _thread.busy = False
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ..runtime import operators
-from . import doors
 from .sage_calls import by_name, function_for
+from .session import session
 
 
 def traced(
@@ -37,7 +37,7 @@ def traced(
 
 
 def _call(choice: str, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Any:
-    return function_for(choice, doors.originals[choice]).call(q, k, v, (), options)
+    return function_for(choice, session.originals[choice]).call(q, k, v, (), options)
 
 
 @functools.cache

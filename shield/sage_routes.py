@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 
 from ..attention import TOLERANCE, trial
+from ..attention.backends import Kernel, Run, candidates
 from ..attention.call import Call, Device, Inputs, Reason, call_of
-from ..attention.kernels import Kernel, Run, candidates
 from ..attention.selection import Candidate, Route, Selector, subject_of
-from ..attention.tally import Served
+from ..attention.usage import Served
 from .sage_calls import Request
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from ..attention import verify
 from ..attention.call import Inputs
 from ..attention.selection import Route
-from . import doors
 from .sage_calls import Request, function_for
+from .session import session
 
 _COMPARED = 4  # sequences of one call: upscalers pack hundreds of windows
 
@@ -41,8 +41,8 @@ def verified(request: Request, route: Route, parts: list[Sequence], turn: int) -
 
 def one_by_one(request: Request, serve: Callable[[Request], Any]) -> Tensor:
     """On the Triton kernel, whose packed form was asked for."""
-    choice = "sage2_fp16_triton" if "sage2_fp16_triton" in doors.originals else "sageattention"
-    function, out = function_for(choice, doors.originals[choice]), request.q.new_zeros(request.q.shape)
+    choice = "sage2_fp16_triton" if "sage2_fp16_triton" in session.originals else "sageattention"
+    function, out = function_for(choice, session.originals[choice]), request.q.new_zeros(request.q.shape)
     for rows, x in sequences(request):
         options = {"is_causal": x.causal, "sm_scale": x.scale}
         out[rows] = serve(Request(function, x.q, x.k, x.v, options))[0].transpose(0, 1)

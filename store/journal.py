@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..faults import CATALOGUE, Finding, finding
-from . import endings, locks, notes, state
+from . import exit_evidence, locks, notes, state
 from .verdicts import DAY, Subject, Verdict
 
 # How long a death with no trace is held against a subject: the first time, the second, and later.
@@ -69,7 +69,7 @@ def earlier_crashes() -> list[Finding]:
     _collect()
     found = []
     for path, crash in reversed(_crashes().items()):
-        stopped = crash.fault == endings.STOPPED
+        stopped = crash.fault == exit_evidence.STOPPED
         until = crash.noticed + DAY * (1 if stopped else _ANNOUNCED_DAYS)
         if time.time() < (crash.avoided + DAY if crash.avoided else until):
             found.append(_finding(crash))
@@ -91,7 +91,7 @@ def forget_all() -> int:
 def _finding(crash: Crash) -> Finding:
     evidence = f"{crash.label}: {crash.verdict.evidence}"
     found = finding(crash.fault, evidence, severity="warning" if crash.avoided else None)
-    if crash.fault in (endings.STOPPED, endings.UNTRACED):
+    if crash.fault in (exit_evidence.STOPPED, exit_evidence.UNTRACED):
         return found
     from ..faults.entries.crashes_vae import AFTER_A_CRASH  # here, to keep it out of ComfyUI's start
 
@@ -100,14 +100,14 @@ def _finding(crash: Crash) -> Finding:
 
 
 def _in_force(crashes: dict[Path, Crash]) -> dict[Path, Crash]:
-    untraced = sum(crash.fault == endings.UNTRACED for crash in crashes.values())
+    untraced = sum(crash.fault == exit_evidence.UNTRACED for crash in crashes.values())
     doubt = DAY * _DOUBT_DAYS[min(untraced, len(_DOUBT_DAYS)) - 1]
     # The time runs from the first job that avoids it, so that the next run does, however late.
     return {
         path: crash
         for path, crash in crashes.items()
-        if crash.fault != endings.STOPPED
-        and not (crash.fault == endings.UNTRACED and 0 < crash.avoided < time.time() - doubt)
+        if crash.fault != exit_evidence.STOPPED
+        and not (crash.fault == exit_evidence.UNTRACED and 0 < crash.avoided < time.time() - doubt)
     }
 
 
@@ -139,7 +139,7 @@ def _abandoned() -> list[Path]:
 def _collect() -> None:
     for folder in _abandoned():
         # The note is read last and deleted first, so that a rival collector never judges by half the marks.
-        left = endings.marks(folder)
+        left = exit_evidence.marks(folder)
         note = state.read(folder / notes.NOTE)
         try:
             deaths = _deaths(note, left) if note else {}
@@ -159,7 +159,7 @@ def _collect() -> None:
 def _deaths(note: dict[str, Any], left: dict[str, str]) -> dict[str, Crash]:
     if not state.is_time(note["time"]):
         raise ValueError("not a time")
-    ending = endings.judge(left, note["machine"])
+    ending = exit_evidence.judge(left, note["machine"])
     return {
         Subject(entry["name"], entry["environment"], entry["label"]).key: Crash(
             entry["label"], ending.fault, ending.evidence, note["time"], time.time(), 0, entry["facts"]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import endings, locks, state
+from . import exit_evidence, locks, state
 from .verdicts import Subject
 
 NOTE = "note.json"
@@ -51,7 +51,7 @@ def _update() -> None:
     if _folder is not None:
         note = {
             "time": time.time(),
-            "machine": endings.machine_now(),
+            "machine": exit_evidence.machine_now(),
             "running": list(dict(_running).values()),
         }
         # A driver can take the whole machine down, so the note has to reach the disk.
@@ -65,7 +65,7 @@ def _open() -> None:
     try:
         _folder.mkdir(parents=True)
         _undo.callback(os.close, locks.hold(_folder / LOCK))
-        _undo.enter_context(endings.recorded(_folder))
+        _undo.enter_context(exit_evidence.recorded(_folder))
     except OSError:
         _close()
 

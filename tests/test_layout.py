@@ -11,7 +11,7 @@ LAYERS = [
     "faults",
     "store",
     "runtime",
-    "attention compile vae isolation",
+    "attention compile vae",
     "diagnostics demo shield",
     "host commands",
     "nodes",

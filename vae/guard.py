@@ -32,7 +32,7 @@ class _Account:
     tried: bool = False
 
 
-class _Tally:
+class _Usage:
     idle = "The VAE has not been used."
 
     def __init__(self) -> None:
@@ -54,8 +54,7 @@ class _Tally:
 
 
 class VAEGuard(Guard):
-    name, new_tally = "VAE", _Tally
-    life = property(lambda self: self, doc="The guard itself, under its name in release 0.1.")
+    name, new_usage = "VAE", _Usage
 
     def __init__(self, step: str = "auto", on_failure: str = "fallback", host: Host | None = None) -> None:
         if step not in STEPS:
@@ -63,9 +62,9 @@ class VAEGuard(Guard):
         self.step = step
         super().__init__(on_failure, host)
 
-    def run(self, job: VAECall) -> Any:
+    def serve(self, call: VAECall) -> Any:
         with self.running():
-            return self._down_the_ladder(job)
+            return self._down_the_ladder(call)
 
     def _down_the_ladder(self, call: VAECall) -> Any:
         history, account = History(self, call), _Account()
@@ -155,7 +154,7 @@ class VAEGuard(Guard):
             for earlier, verdict in failed:
                 history.record_failure(earlier, verdict)
         line = f"{call.direction.capitalize()}: {self._words(plan, account)}"
-        self.tally.lines[line], self.tally.plans[call.direction] = None, plan
+        self.usage.lines[line], self.usage.plans[call.direction] = None, plan
         self.log_once(line, line)
 
     def _words(self, plan: Plan, account: _Account) -> str:

@@ -12,12 +12,12 @@ from ..faults import errors
 from ..runtime import causes
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath, TrialPlan
-from ..store import endings, environment, journal, verdicts
+from ..store import environment, exit_evidence, journal, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import ladder, tracing
 from .call import Mode, Plan, Shape, VAECall
 
-_FATAL = ("native-crash", "stack-overflow-crash", endings.UNTRACED, *causes.CONTEXT_LOST)
+_FATAL = ("native-crash", "stack-overflow-crash", exit_evidence.UNTRACED, *causes.CONTEXT_LOST)
 _TRIED_ON = ("cpu", "cuda", "xpu", "mps")
 _SMALL_SECONDS, _FULL_SECONDS = 120, 600
 _SAMPLED_TENSORS = 16
@@ -76,7 +76,7 @@ class History:
     def repeats_in_trial(self, plan: Plan, death: Verdict) -> bool:
         """Whether a trial at the fatal size dies too, and so can be trusted to clear another plan."""
         # With no trace, RAM may have run out; doing that again could take this process with it.
-        if death.fault == endings.UNTRACED or not (shape := _failed_at(death)):
+        if death.fault == exit_evidence.UNTRACED or not (shape := _failed_at(death)):
             return False
         verdict = self.trial(plan.mode, shape)
         return verdict is not None and is_fatal(verdict)

@@ -15,7 +15,8 @@ from ...diagnostics.report import status_as_data
 from ...diagnostics.report.redact import redact
 from ...faults import errors
 from ...store import settings
-from .. import board, everywhere, prompts
+from .. import everywhere
+from ..jobs import node_status, prompts
 from . import graphs, pictures, run
 from .clock import one_off
 
@@ -102,7 +103,7 @@ class Comparer:
     def _show(self, **news: Any) -> None:
         if (state := self.state | news) != self.state:
             self.state = state
-            board.announce()
+            node_status.announce()
 
 
 def _add(variant: Variant, measured: run.Measured, round_number: int) -> None:

@@ -13,7 +13,7 @@ from comfy_execution.utils import get_executing_context
 
 from ...runtime.job import Job
 from ...runtime.timing import synchronise
-from .. import prompts
+from ..jobs import prompts
 from . import graphs
 
 
@@ -60,5 +60,5 @@ def one_off(job: Job) -> tuple[float, float]:
     """The seconds so far in trials, and in compiling and checking graphs."""
     entries = list(job.entries.values())
     trials = sum(entry.held.total() for entry in entries)
-    paths = [path for entry in entries if entry.guard == "compile" for path in entry.tally.paths]
+    paths = [path for entry in entries if entry.guard == "compile" for path in entry.usage.paths]
     return trials, sum(path.compile_seconds + path.verify_seconds for path in paths)

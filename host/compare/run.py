@@ -14,7 +14,7 @@ import psutil
 import torch
 from server import PromptServer
 
-from .. import prompts
+from ..jobs import prompts
 from . import graphs
 from .clock import Clock, one_off
 

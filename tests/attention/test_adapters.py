@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from accelguard.attention import CHOICES, AttentionGuard, families
+from accelguard.attention.backends import candidates, pytorch
 from accelguard.attention.call import Call, Device, Inputs
-from accelguard.attention.kernels import candidates, pytorch
 from support import sage
 from support.graphs import distance
 from support.sage import inputs, ran, reference

@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from accelguard.attention import TOLERANCE, AttentionGuard, op, verify
+from accelguard.attention.backends import sage1
 from accelguard.attention.call import Inputs
-from accelguard.attention.kernels import sage1
 from accelguard.runtime import comparing
 from accelguard.runtime.host import Host
 from support import sage, trained

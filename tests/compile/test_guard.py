@@ -236,8 +236,8 @@ def test_two_threads_and_two_guards_leave_the_module_and_the_environment_as_they
 def test_a_gain_is_claimed_only_from_repeated_timings_beyond_their_spread(timings, eager):
     guarded = guarded_compile(Stack())
     assert agrees(guarded)
-    tally = guarded._guard.tally
-    (path,) = tally.paths
+    usage = guarded._guard.usage
+    (path,) = usage.paths
     path.runs, path.timings = {"graph": 10}, {"graph": timings}
-    tally.step_seconds = 20 + path.compile_seconds + path.verify_seconds
+    usage.step_seconds = 20 + path.compile_seconds + path.verify_seconds
     assert figures(guarded)["eager_seconds"] == pytest.approx(eager)

@@ -8,7 +8,7 @@ import torch
 
 from accelguard import shield
 from accelguard.compile import guarded_compile
-from accelguard.shield import compile_calls
+from accelguard.shield import compile as compile_calls
 from support.comfy import SUPPORT
 from support.compiling import (
     Block,

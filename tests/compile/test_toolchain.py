@@ -142,7 +142,7 @@ def test_a_folder_whose_path_is_too_long_is_replaced(tmp_path, monkeypatch, home
     monkeypatch.setenv(cache.VARIABLE, str(tmp_path.joinpath(*["x" * 200] * 5)))
     guard = CompileGuard()
     assert guard.begin(torch.device("cpu"))
-    (found,) = guard.life.findings
+    (found,) = guard.findings
     assert "[path-too-long]" in found.evidence and str(home) in found.evidence
 
 
@@ -151,4 +151,4 @@ def test_cuda_graphs_are_off_under_comfyuis_usual_allocator(monkeypatch, allocat
     monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: allocator)  # a stand-in for a GPU
     guard = CompileGuard(mode="reduce-overhead")
     assert guard.options_for(torch.device("cuda"), guard.mode)["triton.cudagraphs"] is graphs
-    assert [found.id for found in guard.life.findings] == ([] if graphs else ["compile-repaired"])
+    assert [found.id for found in guard.findings] == ([] if graphs else ["compile-repaired"])

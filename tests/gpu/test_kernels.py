@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from accelguard.attention import CHOICES, AttentionGuard, trial
+from accelguard.attention.backends import candidates
 from accelguard.attention.call import Inputs, call_of
-from accelguard.attention.kernels import candidates
 from accelguard.compile import guarded_compile
 from support.comfy import shared_folder
 from support.compiling import InPlace, Stack, agrees, faults, figures, tokens

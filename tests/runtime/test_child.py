@@ -7,9 +7,10 @@ import time
 import psutil
 import pytest
 
-from accelguard.isolation.lifecycle import Lifecycle
 from accelguard.runtime import child
+from accelguard.runtime.guard import Guard
 from accelguard.runtime.host import Host
+from accelguard.runtime.path import FastPath, TrialPlan
 from accelguard.store.verdicts import Subject
 
 KERNEL = Subject("test/kernel", "here", "The kernel")
@@ -18,14 +19,12 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals"
 
 
 def probe(trial, host=None, timeout=60, **arguments):
-    life = Lifecycle("test", host=host)
-    return life.probe(
-        KERNEL, f"{TRIALS}:{trial}", arguments, fault="attention-kernel-failed", timeout=timeout
-    )
+    plan = TrialPlan(f"{TRIALS}:{trial}", arguments, timeout)
+    return Guard(host=host).admit(FastPath(KERNEL, "attention-kernel-failed"), plan)
 
 
 def remembered():
-    return Lifecycle("test").recall(KERNEL)
+    return Guard().recall(KERNEL)
 
 
 def survivors(pids):

@@ -21,7 +21,7 @@ class Doubler(Guard):
         def verified():
             if (result := fast(x)) != x + x:
                 raise WrongResultError(Verdict("compile-wrong-result", f"{result} for {x}"))
-            self.tally.results += 1
+            self.usage.results += 1
             return result
 
         with self.running():

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from accelguard.isolation.lifecycle import Lifecycle
-from accelguard.store import endings, forget_all, journal
+from accelguard.runtime.guard import Guard
+from accelguard.store import exit_evidence, forget_all, journal
 from accelguard.store.verdicts import Subject, Verdict, remember
 
 KERNEL = Subject("test/kernel", "here", "The kernel")
@@ -33,7 +33,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals"
 
 
 def recall(subject=KERNEL):
-    return Lifecycle("test").recall(subject)
+    return Guard().recall(subject)
 
 
 def at_work(start):
@@ -169,8 +169,8 @@ def test_what_the_machine_did_since_is_told(start, home, then, words):
 
 
 def test_an_exception_that_windows_went_on_to_handle_is_not_the_crash():
-    left = {**endings.marks(Path("missing")), "trace": "Windows fatal exception: code 0x8001010d\n"}
-    assert endings.judge(left, endings.machine_now()).fault == "ended-without-trace"
+    left = {**exit_evidence.marks(Path("missing")), "trace": "Windows fatal exception: code 0x8001010d\n"}
+    assert exit_evidence.judge(left, exit_evidence.machine_now()).fault == "ended-without-trace"
 
 
 @posix

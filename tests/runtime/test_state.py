@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from accelguard.isolation.lifecycle import Lifecycle
+from accelguard.runtime.guard import Guard
 from accelguard.store import forget_all, journal, verdicts
 from accelguard.store.verdicts import Subject, Verdict
 
@@ -28,7 +28,7 @@ DAMAGE = [
 
 
 def test_reading_a_missing_folder_does_not_make_it(home):
-    assert Lifecycle("test").recall(KERNEL) is None
+    assert Guard().recall(KERNEL) is None
     assert journal.earlier_crashes() == []
     assert forget_all() == 0
     assert not home.exists()
@@ -40,9 +40,9 @@ def test_a_file_in_a_folders_place_costs_nothing(home, blocked):
     (home / blocked).write_text("in the way")
     with journal.risky(KERNEL):
         verdicts.remember(KERNEL, BROKEN)
-    assert Lifecycle("test").recall(KERNEL) == BROKEN
+    assert Guard().recall(KERNEL) == BROKEN
     assert forget_all() == 1
-    assert Lifecycle("test").recall(KERNEL) is None
+    assert Guard().recall(KERNEL) is None
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
@@ -76,20 +76,20 @@ def test_damaged_and_newer_files_are_set_aside(home, content):
     for path in paths:
         path.parent.mkdir(parents=True)
         path.write_bytes(content)
-    assert Lifecycle("test").recall(KERNEL) is None
+    assert Guard().recall(KERNEL) is None
     assert [path.with_suffix(".aside").read_bytes() for path in paths] == [content, content]
     verdicts.remember(KERNEL, BROKEN)
-    assert Lifecycle("test").recall(KERNEL) == BROKEN
+    assert Guard().recall(KERNEL) == BROKEN
 
 
 def test_a_fault_of_a_later_release_is_tried_again():
     verdicts.remember(KERNEL, Verdict("not-yet-invented"))
-    assert Lifecycle("test").recall(KERNEL) is None
+    assert Guard().recall(KERNEL) is None
 
 
 def test_a_saved_format_1_folder_is_still_understood(home):
     shutil.copytree(Path(__file__).parent / "format_1", home)
-    life = Lifecycle("test")
+    life = Guard()
     assert life.recall(Subject("test/probed", "here", "")) == BROKEN
     assert (life.recall(GRAPH).fault, life.recall(GRAPH).facts) == ("native-crash", [1, 16, 3, 60, 104])
     assert "Aborted" in life.recall(KERNEL).evidence

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.wine
 PRELUDE = f"""
 import ctypes, faulthandler, json, os, runpy, subprocess, sys, time
 runpy.run_path({windows_path(PACK / "__main__.py")!r})["load_pack"]()
-from accelguard.isolation import causes, child, forget_all, journal
+from accelguard.runtime import causes, child
+from accelguard.store import forget_all, journal
 from accelguard.store.verdicts import Subject
 KERNEL = Subject("test/kernel", "here", "The kernel")
 """

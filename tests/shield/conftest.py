@@ -3,7 +3,7 @@ import importlib
 import pytest
 
 from accelguard import shield
-from accelguard.shield import doors
+from accelguard.shield.session import session
 from support import sage
 from support.comfy import sage_release, shared_folder
 
@@ -15,7 +15,7 @@ def raised():
     shield.finish()
     shield.disable()
     sage.forget_sage()
-    doors.originals.clear()
+    session.originals.clear()
 
 
 @pytest.fixture

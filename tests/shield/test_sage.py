@@ -12,8 +12,8 @@ import torch
 
 from accelguard import shield
 from accelguard.attention import AttentionGuard
-from accelguard.shield import doors
 from accelguard.shield import sage as guard_module
+from accelguard.shield import wrappers
 from support import sage
 from support.comfy import shared_folder
 from support.graphs import distance
@@ -101,7 +101,7 @@ def test_a_fault_in_the_shield_lets_the_call_through_and_a_wrong_call_keeps_its_
     with pytest.raises(AssertionError):
         library.sageattn(*inputs(128), tensor_layout="other")
     assert faults(finished()) == []
-    from accelguard.attention.kernels.base import said_to_be_cuda
+    from accelguard.attention.backends.base import said_to_be_cuda
 
     q, k, v = inputs(128)
     monkeypatch.setattr(guard_module.sage_routes, "find", None)
@@ -137,7 +137,7 @@ def spoilt(library, monkeypatch, home):
             return change(right.clone(), len(calls))
 
         library.sageattn = sageattn
-        doors.put_up(library)
+        wrappers.wrap(library)
         return lambda: distance(library.sageattn(*made), reference(*made))
 
     return install

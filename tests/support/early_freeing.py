@@ -20,8 +20,8 @@ def main():
     from torch.nn.functional import scaled_dot_product_attention as exact
 
     from accelguard.attention import AttentionGuard
-    from accelguard.attention.kernels.kitchen import Kitchen
-    from accelguard.host.attention_override import override
+    from accelguard.attention.backends.kitchen import Kitchen
+    from accelguard.host.sampling.attention_override import override
     from accelguard.runtime import child
 
     made, alive = [], []

@@ -17,7 +17,7 @@ SOURCES = ("attention", "compile", "diagnostics", "host", "runtime", "shield", "
 # These speak to a console, a programmer or a bug tracker, or hold only the words of other programs.
 NOT_IN_THE_PAGE = (
     *("diagnostics/setup/runner", "diagnostics/snapshot_file", "diagnostics/collect/model_header"),
-    *("host/routes", "host/startup", "runtime/worker", "store/endings", "store/journal"),
+    *("host/server/routes", "host/startup", "runtime/worker", "store/exit_evidence", "store/journal"),
 )
 # Evidence stays in English, for bug reports and for searching. In these files it is all but the advice.
 EVIDENCE = tuple(

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import torch
 
 from accelguard import shield
-from accelguard.attention.kernels.base import said_to_be_cuda
+from accelguard.attention.backends.base import said_to_be_cuda
 
 from .sage import ran
 

@@ -7,8 +7,8 @@ import torch
 
 from accelguard.runtime.host import Host
 from accelguard.vae.call import is_finite
+from accelguard.vae.copying import copy_of
 from accelguard.vae.guard import VAEGuard
-from accelguard.vae.twin import twin
 
 
 class TinyVAE(torch.nn.Module):
@@ -41,12 +41,12 @@ class Decode:
         return [(1, 4, 1, 8, 8)]
 
     def skeleton(self, dtype):
-        return twin(self.model, lambda tensor: tensor.to("meta", dtype))
+        return copy_of(self.model, lambda tensor: tensor.to("meta", dtype))
 
     def run(self, plan):
         self.ran.append(plan.step)
         dtype = getattr(torch, plan.mode.dtype)
-        model = twin(self.model, lambda tensor: tensor.to(dtype))
+        model = copy_of(self.model, lambda tensor: tensor.to(dtype))
         tiles = self.source.to(dtype).split(plan.tile or self.side, -1)
         result = torch.cat([model.decode(tile) for tile in tiles], -1).float()
         return result, is_finite(result)
@@ -55,7 +55,7 @@ class Decode:
 def guarded(job, **options):
     """The result and the guard's last status."""
     statuses = []
-    result = VAEGuard(**options, host=Host(statuses.append)).run(job)
+    result = VAEGuard(**options, host=Host(statuses.append)).serve(job)
     return result, statuses[-1]
 
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from accelguard.vae import tracing, trial
-from accelguard.vae.twin import twin
+from accelguard.vae.copying import copy_of
 from support.tiny_vae import TinyVAE
 
 
 def trace(model, direction, shape):
-    return tracing.trace(twin(model, lambda tensor: tensor.to("meta")), direction, shape, torch.float32)
+    return tracing.trace(copy_of(model, lambda tensor: tensor.to("meta")), direction, shape, torch.float32)
 
 
 def test_a_trace_holds_one_directions_real_settings_and_runs_no_kernel(breaks):
@@ -61,11 +61,11 @@ def test_what_is_traced_or_listed_can_be_replayed():
     assert trial.replay("cpu", True, False, json.loads(json.dumps(traced + listed))) == ""
 
 
-def test_a_twin_shares_nothing_that_it_can_change():
+def test_a_copy_shares_nothing_that_it_can_change():
     model = TinyVAE().half()
     model.cache, model.shortcut, model.entry = [None], [model.encoder], model.decode
     model.decoder[0].tied = model.encoder.weight
-    other = twin(model, lambda tensor: tensor.float())
+    other = copy_of(model, lambda tensor: tensor.float())
     other.cache[0] = "used"
     assert model.cache == [None]
     assert other.shortcut[0] is other.encoder and other.entry.__self__ is other

@@ -8,22 +8,23 @@ from typing import Any
 
 import comfyui_version
 
-from .. import __version__, shield, store
-from ..diagnostics import doctor, explain
-from ..diagnostics.report import Report, as_data, as_markdown, status_as_data
-from ..diagnostics.report.redact import redact, redact_json
-from ..diagnostics.setup import plan, script
-from ..diagnostics.snapshot import Snapshot
-from ..diagnostics.snapshot_file import InputError
-from ..faults import Finding
-from ..runtime import background
-from ..runtime.status import Status
-from ..store import jobs, journal, settings, verdicts
-from ..store.typed import decode
-from . import board, everywhere, failures, prestartup, records
+from ... import __version__, shield, store
+from ...diagnostics import doctor, explain
+from ...diagnostics.report import Report, as_data, as_markdown, status_as_data
+from ...diagnostics.report.redact import redact, redact_json
+from ...diagnostics.setup import plan, script
+from ...diagnostics.snapshot import Snapshot
+from ...diagnostics.snapshot_file import InputError
+from ...faults import Finding
+from ...runtime import background
+from ...runtime.status import Status
+from ...store import jobs, journal, settings, verdicts
+from ...store.typed import decode
+from .. import everywhere, prestartup
+from ..compare import Comparer
+from ..compare.graphs import UnfitError
+from ..jobs import failures, node_status, records
 from .checks import Checker, Result, clear_cards
-from .compare import Comparer
-from .compare.graphs import UnfitError
 
 _FIELDS = ("id", "severity", "title", "evidence", "impact", "fix")
 _NOT_USED = "Not used in the last job."
@@ -42,7 +43,7 @@ def state() -> dict[str, Any]:
     return {
         "schema": 1,
         "start": _start,
-        "nodes": list(map(_node, board.shown())),
+        "nodes": list(map(_node, node_status.shown())),
         "failures": list(map(_failure, failures.standing())),
         "crashes": _findings(_crashes(records.saved)),
         "startup": _startup(),
@@ -120,7 +121,7 @@ def change_settings(switches: dict[str, bool]) -> dict[str, Any]:
         (shield.enable if switches["shield"] else shield.disable)()
     everywhere.apply()
     _settings.cache_clear()
-    board.announce()
+    node_status.announce()
     return {**_settings(), "saved": saved}
 
 
@@ -152,7 +153,7 @@ def cancel_comparison() -> dict[str, Any]:
 def forget() -> dict[str, Any]:
     crashes = {found.id for found in _crashes(records.saved)}
     # A fix that names this button is answered too, also where its failure had no file of its own.
-    told = (found for one in board.shown() for found in one.status.findings)
+    told = (found for one in node_status.shown() for found in one.status.findings)
     answered = {found.id for found in told if found.remembered or "Forget remembered" in found.fix}
     answered |= {*crashes, *verdicts.failures().values()}
     try:
@@ -188,8 +189,8 @@ def _findings(findings: Sequence[Finding]) -> list[dict[str, str]]:
 
 
 # The page asks after every sampling step, so each record is redacted only once.
-@functools.lru_cache(2 * board.KEPT)
-def _node(one: board.Shown) -> dict[str, Any]:
+@functools.lru_cache(2 * node_status.KEPT)
+def _node(one: node_status.Shown) -> dict[str, Any]:
     status = Status(one.status.guard, "off", _NOT_USED) if one.part == "unused" else one.status
     place = {
         name: getattr(one, name) for name in ("workflow", "tab", "node", "job", "time", "part", "is_own")

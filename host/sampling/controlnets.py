@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..runtime.swapping import Swap
+from ...runtime.swapping import Swap
 from .attention_override import KEY, Attention
 
 _OPTIONS = "transformer_options"

@@ -8,7 +8,7 @@ from .path import BlockPath
 _TIMINGS = 3  # of a graph each way, at the least, before a difference is believed
 
 
-class Tally:
+class Usage:
     idle = "Compile is off: the job runs uncompiled."
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import itertools
 import logging
 from typing import Any
 
-from ..store import jobs
+from ...store import jobs
 from .prompts import Prompt
 
 # Shorter inputs are names of choices, such as "whole model", which the guards' own words contain.
@@ -15,7 +15,7 @@ saved = 0  # tells the page that the list has changed
 
 def save(job: Prompt) -> dict[str, Any] | None:
     """Also while it runs, so that a job which kills ComfyUI is on record."""
-    from ..diagnostics.report import status_as_data  # late, to keep ComfyUI's start quick
+    from ...diagnostics.report import status_as_data  # late, to keep ComfyUI's start quick
 
     global saved
     guards = [

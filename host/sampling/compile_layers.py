@@ -8,8 +8,8 @@ import comfy.ops
 import torch
 from torch import nn
 
-from ..compile.outside import LayerRule, Outside
-from ..runtime.swapping import Swap
+from ...compile.outside import LayerRule, Outside
+from ...runtime.swapping import Swap
 
 # What marks a layer whose weights are fetched (dynamic VRAM), patched at each call, or scaled fp8.
 _SIGNS = ("_v", "weight_function", "bias_function", "forward")

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from ..faults import Finding, Machine, finding, packs, recognise
+from ...faults import Finding, Machine, finding, packs, recognise
 from .prompts import Prompt
 
 KEPT = 8

@@ -1,20 +1,20 @@
-"""The work of the diagnostics node."""
+"""Check the machine, and tell what the guards did in the last job."""
 
 from dataclasses import replace
 from typing import Any
 
-from .. import shield
-from ..diagnostics import doctor, report
-from ..runtime.guard import GuardError
-from ..runtime.status import Status, state_of
-from . import board, prompts
-from .checks import clear_cards
+from ... import shield
+from ...diagnostics import doctor, report
+from ...runtime.guard import GuardError
+from ...runtime.status import Status, state_of
+from ..jobs import node_status, prompts
+from ..server.checks import clear_cards
 from .forecast import forecast
 
 
 def diagnose(node: str, model: Any, full: bool, stop_on_error: bool) -> tuple[str, list[dict[str, Any]]]:
     """The report as text, and its findings as data."""
-    host = board.host_for(node)
+    host = node_status.host_for(node)
 
     def progress(done: int, total: int, name: str) -> None:
         host.report(Status("diagnostics", "busy", f"Checking {done + 1} of {total}: {name}..."))
@@ -38,10 +38,14 @@ def diagnose(node: str, model: Any, full: bool, stop_on_error: bool) -> tuple[st
     return report.as_text(result), report.as_data(result)["findings"]
 
 
-def _last_run() -> list[board.Shown]:
+def _last_run() -> list[node_status.Shown]:
     """What the guards did in this workflow's latest job that had any, which may be the running one."""
     shield.finish()
     job = prompts.running()
-    own = [one for one in board.shown() if one.workflow == job.workflow and one.status.guard != "diagnostics"]
+    own = [
+        one
+        for one in node_status.shown()
+        if one.workflow == job.workflow and one.status.guard != "diagnostics"
+    ]
     own = [one for one in own if one.part != "unused" and one.status.state != "busy"]
     return [one for one in own if one.job == own[-1].job]

@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from ..attention import families
-from ..attention.selection import Selector
-from ..compile import blocks
-from ..compile.toolchain import Toolchain
-from ..faults import CATALOGUE
-from ..runtime.guard import Guard
-from ..runtime.host import Host
-from .attention_sampling import family_of
+from ...attention import families
+from ...attention.selection import Selector
+from ...compile import blocks
+from ...compile.toolchain import Toolchain
+from ...faults import CATALOGUE
+from ...runtime.guard import Guard
+from ...runtime.host import Host
+from ..sampling.attention import family_of
 
 
 class _Forecaster(Guard):

@@ -5,9 +5,9 @@ from typing import Any
 
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 
-from ..attention.guard import AttentionGuard
-from ..runtime.host import Host
-from ..runtime.swapping import swapped
+from ...attention.guard import AttentionGuard
+from ...runtime.host import Host
+from ...runtime.swapping import swapped
 from . import controlnets
 from .attention_override import KEY, exact, keeping_own_choices, override
 
@@ -66,7 +66,7 @@ def attach(model: Any, guard: AttentionGuard, whole_schedule: bool = False) -> N
             return executor(guider, sigmas, dict(extra_args), step_done, *args, **kwargs)
 
         with (
-            keeping_own_choices(guider.inner_model.diffusion_model, ours) as guard.tally.own_layers,
+            keeping_own_choices(guider.inner_model.diffusion_model, ours) as guard.usage.own_layers,
             swapped(controlnets.swaps(guider.conds, override(guard, None))),
         ):
             return guard.job(from_the_start)

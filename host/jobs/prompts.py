@@ -11,7 +11,7 @@ from typing import Any
 from comfy_execution.progress import get_progress_state
 from server import PromptServer
 
-from ..runtime.job import Job
+from ...runtime.job import Job
 
 _TAB = "accelguard_tab"
 _NO_ID = "00000000-0000-0000-0000-000000000000"

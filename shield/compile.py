@@ -16,7 +16,7 @@ from ..compile.runner import Runner, Settings
 from ..compile.toolchain import FAULT, Toolchain
 from ..runtime.host import Host
 from ..runtime.path import FastPath
-from . import doors, runs
+from .session import session
 
 _alike: dict[str, "weakref.WeakSet[Any]"] = {}  # all that has been compiled, by signature
 
@@ -90,7 +90,7 @@ class CompileShield(CompileGuard):
         if backend == "cudagraphs" and self.cuda_graphs_clash(device):
             return None
         dynamic = given.pop("dynamic", None)
-        settings = Settings(dynamic, mode, {}, runs.program.context(), given, compiled.key[1])
+        settings = Settings(dynamic, mode, {}, session.context(), given, compiled.key[1])
         if inductor:
             chosen = {name.replace("-", "_"): value for name, value in options.items()}
             settings = replace(settings, options=self.options_for(device, mode, chosen))
@@ -111,7 +111,7 @@ def shielded(original: Callable[..., Any], model: Any, settings: dict[str, Any])
         result = original(model, **settings)
     except Exception as error:
         if _compiles_nothing(original):
-            guard = runs.guard_for(CompileShield)
+            guard = session.guard(CompileShield)
             compiler = FastPath(Toolchain(torch.device("cpu"), guard).subject("compile/import", ""), FAULT)
             guard.fall_back("torch.compile", guard.failure_of(compiler, error).verdict)
             return model
@@ -122,11 +122,11 @@ def shielded(original: Callable[..., Any], model: Any, settings: dict[str, Any])
     try:
         compiled = _described(internals.uncompiled(model), {**settings, "options": kept})
         if isinstance(result, nn.Module):
-            result.forward = _door(compiled, result.forward)
+            result.forward = _wrapped(compiled, result.forward)
             return result
-        return _door(compiled, result)
+        return _wrapped(compiled, result)
     except Exception as error:
-        return runs.let_through(CompileShield, error, lambda: result)
+        return session.let_through(CompileShield, error, lambda: result)
 
 
 def _compiles_nothing(original: Callable[..., Any]) -> bool:
@@ -153,19 +153,19 @@ def _described(target: Any, settings: dict[str, Any]) -> _Compiled:
     return _Compiled(target, owner, name, signature, settings)
 
 
-def _door(compiled: _Compiled, torchs_own: Callable[..., Any]) -> Callable[..., Any]:
+def _wrapped(compiled: _Compiled, torchs_own: Callable[..., Any]) -> Callable[..., Any]:
     target = compiled.target
 
     @functools.wraps(torchs_own)
-    def door(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or path.current():  # It is part of something else that is compiled.
             return target(*args, **kwargs)
-        if not doors.switch.on:
+        if not session.on:
             return torchs_own(*args, **kwargs)
         try:
-            runner = runs.guard_for(CompileShield).runner_for(compiled, compiled.device(args, kwargs))
+            runner = session.guard(CompileShield).runner_for(compiled, compiled.device(args, kwargs))
         except Exception as error:
-            return runs.let_through(CompileShield, error, lambda: torchs_own(*args, **kwargs))
+            return session.let_through(CompileShield, error, lambda: torchs_own(*args, **kwargs))
         if runner is None:
             return target(*args, **kwargs)
         # A child can build a graph only with its floats as constants. One that is traced after the first
@@ -174,5 +174,5 @@ def _door(compiled: _Compiled, torchs_own: Callable[..., Any]) -> Callable[..., 
         with runner.toolchain.applied(), tracing:
             return runner(target, [], *args, **kwargs)
 
-    door._torchdynamo_wrapper_id = id(door)  # type: ignore[attr-defined]  # so that Dynamo still unwraps it
-    return door
+    wrapper._torchdynamo_wrapper_id = id(wrapper)  # type: ignore[attr-defined]  # so that Dynamo still unwraps it
+    return wrapper

@@ -10,9 +10,9 @@ from typing import Any
 import comfy.sd
 import torch
 
-from ..vae.guard import VAEGuard
-from .vae_call import ComfyCall
-from .vae_twins import Twins
+from ...vae.guard import VAEGuard
+from .call import ComfyCall
+from .copies import Copies
 
 _METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
 
@@ -20,12 +20,12 @@ _METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
 @dataclass(frozen=True)
 class _Wrapping:
     guard: VAEGuard
-    twins: Twins
+    copies: Copies
     kind: type  # the VAE's own class
     replaced: dict[str, Any]  # methods that another pack had put on the object
 
 
-def guarded(vae: Any, guard: VAEGuard, twins: Twins | None = None) -> Any:
+def guarded(vae: Any, guard: VAEGuard, copies: Copies | None = None) -> Any:
     """A shallow copy that shares the weights. Of two guards in a row, the later one counts."""
     if not (
         isinstance(vae, comfy.sd.VAE) and isinstance(getattr(vae, "first_stage_model", None), torch.nn.Module)
@@ -35,7 +35,7 @@ def guarded(vae: Any, guard: VAEGuard, twins: Twins | None = None) -> Any:
     result = _plain(vae)
     replaced = {name: vars(result).pop(name) for name in _METHODS if name in vars(result)}
     kind: type = type(result)
-    result._accelguard = _Wrapping(guard, twins or Twins(), kind, replaced)
+    result._accelguard = _Wrapping(guard, copies or Copies(), kind, replaced)
     result.__class__ = _guarded_class(kind)
     return result
 
@@ -64,13 +64,13 @@ def _guarded_method(name: str) -> Callable[..., Any]:
         wrapping, vae = self._accelguard, _plain(self)
         try:
             _, source, *options = stock.bind(vae, *args, **kwargs).arguments.items()
-            call = ComfyCall(vae, name, source[1], dict(options), wrapping.twins)
+            call = ComfyCall(vae, name, source[1], dict(options), wrapping.copies)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
             call = None  # The call is not one that the stock VAE takes; it has the better message.
         if call is None:
             with wrapping.guard.running():
                 wrapping.guard.remark(f"Not guarded: {name} was called with unusual arguments.")
                 return getattr(vae, name)(*args, **kwargs)
-        return wrapping.guard.run(call)
+        return wrapping.guard.serve(call)
 
     return method

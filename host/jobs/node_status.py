@@ -9,9 +9,10 @@ import comfy.model_management
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
-from ..runtime.host import Host
-from ..runtime.status import Status
-from . import memory, prompts, records
+from ...runtime.host import Host
+from ...runtime.status import Status
+from .. import memory
+from . import prompts, records
 from .prompts import Prompt
 
 KEPT = 64

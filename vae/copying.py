@@ -10,7 +10,7 @@ import torch
 HALF = (torch.float16, torch.bfloat16)
 
 
-def twin(
+def copy_of(
     model: torch.nn.Module,
     convert: Callable[[torch.Tensor], torch.Tensor],
     attributes: Callable[[torch.nn.Module], Mapping[str, Any]] = vars,

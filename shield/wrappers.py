@@ -5,10 +5,11 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 from ..runtime.swapping import ORIGINAL, unshielded
+from .session import session
 
 # By module and function: which of the attention guard's kernels may serve its calls.
 NAMES = {
@@ -24,28 +25,25 @@ NAMES = {
     "sageattn3": {"sageattn3_blackwell": "sage3"},
 }
 # torch also compiles for its own ends, as in `flex_attention` and `cond`.
-_TORCHS_OWN_DOORS = ("torch.compiler", "torch.nn.modules.module")
-
-switch = SimpleNamespace(on=False)
-originals: dict[str, Callable[..., Any]] = {}  # Sage's, by kernel choice
+_TORCHS_PUBLIC_WAYS = ("torch.compiler", "torch.nn.modules.module")
 
 
 @contextlib.contextmanager
 def on_import(module: ModuleType) -> Iterator[None]:
     yield
-    put_up(module)
+    wrap(module)
 
 
-def put_up(module: ModuleType) -> None:
+def wrap(module: ModuleType) -> None:
     for name, choice in NAMES[module.__name__].items():
         # Another copy of the pack may have come first. The later copy's nodes are used, and so is its shield.
         if callable(original := unshielded(getattr(module, name, None))):
-            door = functools.wraps(original)(_sage(choice, original) if choice else _compile(original))
-            setattr(door, ORIGINAL, original)
-            setattr(module, name, door)
+            wrapper = functools.wraps(original)(_sage(choice, original) if choice else _compile(original))
+            setattr(wrapper, ORIGINAL, original)
+            setattr(module, name, wrapper)
 
 
-def take_down(module: ModuleType) -> None:
+def unwrap(module: ModuleType) -> None:
     for name in NAMES[module.__name__]:
         if hasattr(module, name):
             setattr(module, name, unshielded(getattr(module, name)))
@@ -54,13 +52,13 @@ def take_down(module: ModuleType) -> None:
 def _sage(choice: str, original: Callable[..., Any]) -> Callable[..., Any]:
     import torch  # which Sage has imported
 
-    originals[choice] = original
+    session.originals[choice] = original
     names = tuple(inspect.signature(original).parameters)[3:]
     function: Any = None
 
-    def door(q: Any, k: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(q: Any, k: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
         nonlocal function
-        if not switch.on:
+        if not session.on:
             return original(q, k, v, *args, **kwargs)
         if torch.compiler.is_compiling():
             from . import sage_op  # Dynamo really runs an import, and so defines the operator.
@@ -72,19 +70,19 @@ def _sage(choice: str, original: Callable[..., Any]) -> Callable[..., Any]:
             function = function_for(choice, original)
         return function.call(q, k, v, args, kwargs)
 
-    return door
+    return wrapper
 
 
 def _compile(original: Callable[..., Any]) -> Callable[..., Any]:
-    def door(model: Any = None, **settings: Any) -> Any:
+    def wrapper(model: Any = None, **settings: Any) -> Any:
         torch = sys.modules["torch"]
-        if not switch.on or model is None or torch.compiler.is_compiling():
+        if not session.on or model is None or torch.compiler.is_compiling():
             return original(model, **settings)  # As a decorator it comes back here, with the model.
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        if caller.startswith("torch.") and caller not in _TORCHS_OWN_DOORS:
+        if caller.startswith("torch.") and caller not in _TORCHS_PUBLIC_WAYS:
             return original(model, **settings)
-        from .compile_calls import shielded
+        from .compile import shielded
 
         return shielded(original, model, settings)
 
-    return door
+    return wrapper

@@ -8,10 +8,10 @@ from typing import Any
 import comfy.ldm.modules.attention as stock
 from torch import Tensor, nn
 
-from ..attention.call import Inputs
-from ..attention.guard import AttentionGuard
-from ..attention.kernels import pytorch
-from ..runtime.swapping import swapped, unbound
+from ...attention.backends import pytorch
+from ...attention.call import Inputs
+from ...attention.guard import AttentionGuard
+from ...runtime.swapping import swapped, unbound
 
 Attention = Callable[..., Tensor]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from ..runtime.host import CHILD_BYTES
-from ..vae import ladder
-from ..vae.call import Plan, Shape, is_finite
-from . import memory
-from .vae_twins import Twins, skeleton
+from ...runtime.host import CHILD_BYTES
+from ...vae import ladder
+from ...vae.call import Plan, Shape, is_finite
+from .. import memory
+from .copies import Copies, skeleton
 
 _SMALL_PIXELS = 64
 _TILE_FRAMES, _OVERLAP_FRAMES = 64, 8  # as in the stock tiled nodes
@@ -17,9 +17,9 @@ _TILE_FRAMES, _OVERLAP_FRAMES = 64, 8  # as in the stock tiled nodes
 
 class ComfyCall:
     def __init__(
-        self, vae: Any, method: str, source: torch.Tensor, options: dict[str, Any], twins: Twins
+        self, vae: Any, method: str, source: torch.Tensor, options: dict[str, Any], copies: Copies
     ) -> None:
-        self.vae, self.method, self.source, self.options, self.twins = vae, method, source, options, twins
+        self.vae, self.method, self.source, self.options, self.copies = vae, method, source, options, copies
         self.direction = method.removesuffix("_tiled")
         self.model, self.device, self.dtype = vae.first_stage_model, torch.device(vae.device), vae.vae_dtype
         self._decodes = self.direction == "decode"
@@ -63,7 +63,7 @@ class ComfyCall:
     def run(self, plan: Plan) -> tuple[Any, bool]:
         vae, usual, finite = copy.copy(self.vae), ladder.native(self), []
         if (plan.mode.device, plan.mode.dtype) != (usual.device, usual.dtype):
-            self.twins.fit(vae, torch.device(plan.mode.device))
+            self.copies.fit(vae, torch.device(plan.mode.device))
         clamp = vae.process_output
 
         def checked(image: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,7 @@ import comfy.model_patcher
 import torch
 from comfy.ldm.modules.diffusionmodules.model import pytorch_attention
 
-from ..vae.twin import HALF, twin
+from ...vae.copying import HALF, copy_of
 
 # What ComfyUI's loaders note on a module about where and how its weights are loaded.
 _LOADER_STATE = {
@@ -25,7 +25,7 @@ _LOADER_STATE = {
 _LOADER_PREFIXES = ("dynamic_vbars", "dynamic_pins", "dynamic_patchers", "_v_", "_pin")
 
 
-class Twins:
+class Copies:
     """Float32 copies, each with its own patcher, so that ComfyUI loads and unloads them like any model."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ def skeleton(model: torch.nn.Module, wanted: torch.dtype) -> torch.nn.Module:
         dtype = wanted if tensor.is_floating_point() else tensor.dtype
         return torch.empty(tensor.shape, dtype=dtype, device="meta")
 
-    result = twin(model, hollow, _unloaded)
+    result = copy_of(model, hollow, _unloaded)
     for module in result.modules():
         # xformers' kernels cannot be traced. Their output has q's shape.
         if _attention_of(module) == "xformers_attention":
@@ -59,14 +59,14 @@ def skeleton(model: torch.nn.Module, wanted: torch.dtype) -> torch.nn.Module:
 def _float32_patcher(vae: Any, device: torch.device) -> Any:
     offload = device if device.type == "cpu" else vae.patcher.offload_device
     weights = dict(vae.first_stage_model.named_parameters())
-    # The twin applies the patches itself, so it starts from the weights as they were before.
+    # The copy applies the patches itself, so it starts from the weights as they were before.
     unpatched = {id(weights[key]): kept.weight for key, kept in vae.patcher.backup.items() if key in weights}
 
     def widened(tensor: torch.Tensor) -> torch.Tensor:
         tensor = unpatched.get(id(tensor), tensor).detach()
         return tensor.to(offload, torch.float32 if tensor.dtype in HALF else tensor.dtype, copy=True)
 
-    model = twin(vae.first_stage_model, widened, _unloaded)
+    model = copy_of(vae.first_stage_model, widened, _unloaded)
     for module in model.modules():
         if device.type == "cpu" and _attention_of(module) == "xformers_attention":
             module.optimized_attention = pytorch_attention

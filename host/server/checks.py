@@ -5,12 +5,12 @@ import threading
 import time
 from dataclasses import dataclass, replace
 
-from ..diagnostics import doctor
-from ..diagnostics.report import Report
-from ..diagnostics.rules import judge
-from ..diagnostics.snapshot import Snapshot
-from ..faults import errors
-from . import board, failures, prompts
+from ...diagnostics import doctor
+from ...diagnostics.report import Report
+from ...diagnostics.rules import judge
+from ...diagnostics.snapshot import Snapshot
+from ...faults import errors
+from ..jobs import failures, node_status, prompts
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class _JobStartedError(Exception):
 
 
 def clear_cards(faults: set[str]) -> None:
-    board.clear(faults)
+    node_status.clear(faults)
     failures.clear(faults)
-    board.announce()
+    node_status.announce()
 
 
 class Checker:
@@ -120,4 +120,4 @@ class Checker:
     def _show(self, progress: Progress | None) -> None:
         if progress != self.progress:
             self.progress = progress
-            board.announce()
+            node_status.announce()

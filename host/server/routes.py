@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from . import prompts
+from ..jobs import prompts
 
 MAX_LOG_BYTES = 2 * 2**20
 MAX_OPTION_BYTES = 1024

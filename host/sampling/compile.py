@@ -4,8 +4,8 @@ from typing import Any
 
 from comfy.patcher_extension import WrappersMP
 
-from ..compile.guard import CompileGuard
-from ..runtime.swapping import Swap, swapped
+from ...compile.guard import CompileGuard
+from ...runtime.swapping import Swap, swapped
 from . import compile_layers
 
 # ComfyUI's own key, so that compile nodes replace one another.
@@ -37,7 +37,7 @@ def attach(model: Any, guard: CompileGuard) -> None:
             guard.compiled(network, entry, layers=layers, step=_step(*args, **kwargs)),
         ):
             result = executor(*args, **kwargs)
-        if guard.tally.steps:
+        if guard.usage.steps:
             guard.progress()
         return result
 

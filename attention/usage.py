@@ -18,7 +18,7 @@ class Served(NamedTuple):
     speed: tuple[float, float] | None
 
 
-class Tally:
+class Usage:
     idle = "No attention call has reached the guard."
 
     def __init__(self) -> None:

@@ -1,0 +1,1 @@
+"""Put ComfyUI's samplers under the guards."""

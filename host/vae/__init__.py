@@ -1,0 +1,1 @@
+"""Put ComfyUI's VAEs under the guard."""

@@ -1,0 +1,309 @@
+"""A run: work that can be done again, with the checks of its results that are still on the device.
+
+A settled call does not wait for its check. The checks of a step are read together, and one that fails sends
+the run back over all that it did since that place's last good one: the step, or the whole run.
+"""
+
+import contextlib
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from ..store.verdicts import Verdict
+from .path import FastPath
+
+if TYPE_CHECKING:
+    from .guard import Guard
+
+T = TypeVar("T")
+
+FOUND_LATE = "shield-found-late"
+BUDGET = 0.02  # of a step, for comparing short calls
+# Where no step is marked, none is known to be the last, so at least this share is compared.
+SHARE_WITHOUT_STEPS = 1 / 16
+
+_ATTEMPTS = 3
+_GOLDEN = (5**0.5 - 1) / 2  # A fixed stride could meet the same few layers in every step.
+_UNREAD, _UNREAD_IN_A_STEP = 512, 8192
+
+
+class StartOver(BaseException):
+    """Not an Exception, since callers of Sage swallow those."""
+
+
+@dataclass(eq=False)
+class Place:
+    """Where in a step a fast path gives a result: a layer's call, or a graph."""
+
+    guard: "Guard"
+    path: FastPath = field(init=False)
+    unverified: int = field(default=0, init=False)  # results that were kept since its last comparison
+    cost: float = field(default=math.inf, init=False)  # seconds for one comparison
+    shared: bool = field(default=False, init=False)  # by several layers, which cannot be told apart
+
+    def found_late(self) -> None:
+        """Called when a result of this place ends a run that cannot be done again."""
+
+
+class _Check(NamedTuple):
+    place: Place
+    score: Any  # a tensor of one number
+    limit: float  # infinite if it only has to be finite
+
+
+class _Doubt(NamedTuple):
+    place: Place
+    evidence: str
+    whole: bool  # else only the present step is spoiled
+
+
+class Run:
+    def __init__(self, defers: bool = False) -> None:
+        """With `defers`, checks wait even outside `step` and `attempts`, and a late failure is an error."""
+        self.defers = defers
+        self.can_repeat = False
+        self.careful: set[str] = set()  # the guards that are to check each result before they hand it on
+        self.has_steps = False
+        self.passes = 0  # through the model
+        self.calls = 0  # that a guard has served
+        self.number, self.last, self.total = 0, 0, 0  # the sampler's step, its last, and the schedule's
+        self.not_finite: list[str] = []  # where a guard was handed NaN
+        self.guards: dict[Guard, Callable[[bool], object]] = {}  # each with its first checkpoint
+        self._thread = threading.get_ident()
+        self._scopes = 0
+        self._checks: list[_Check] = []
+        self._doubt: _Doubt | None = None
+        self._share, self._short_calls, self._costs, self._began = 0.0, 0, 0.0, 0.0
+
+    def join(self, guard: "Guard") -> None:
+        self.guards.setdefault(guard, guard.checkpoint())
+
+    # The schedule.
+
+    def at_step(self, number: int, total: int, last: int | None = None) -> None:
+        """From 1. `last` is this run's last step, if another sampler takes the rest of `total`."""
+        self.number, self.last, self.total = number, last or total, total
+
+    def waits_for(self, guard: "Guard") -> bool:
+        """Whether the guard has to check a result before it hands it on."""
+        return not (self.defers or self._scopes) or guard.name in self.careful
+
+    def is_due(self, place: Place, every: float = math.inf) -> bool:
+        """Whether to compare a short call. The last step is, so that no lasting fault stays unseen."""
+        self._short_calls += 1
+        self._costs += place.cost
+        share = max(self._share, SHARE_WITHOUT_STEPS) if place.shared else self._share
+        return (
+            self._short_calls * _GOLDEN % 1 < share
+            or place.unverified + 1 >= every
+            or 0 < self.last <= self.number
+        )
+
+    def compared(self, place: Place) -> None:
+        """The place has just passed a comparison that the run waited for."""
+        place.unverified = 0
+        if self._began:
+            self._costs += place.cost
+            self._spend_budget()
+        else:  # The clock starts after the first, which holds the loading and compiling of a kernel.
+            self._began = time.perf_counter()
+
+    # Checks.
+
+    def watch(self, place: Place, score: Any, limit: float = math.inf) -> None:
+        """`score` is an error with its limit, or any number that is finite only if the result is."""
+        self._checks.append(_Check(place, score, limit))
+        if len(self._checks) >= (_UNREAD_IN_A_STEP if self.has_steps else _UNREAD):
+            self.read()
+
+    def discard(self, place: Place, evidence: str, whole: bool = True) -> None:
+        """Results that were handed on are wrong: those of this step, or with `whole` earlier ones too.
+
+        It raises, except in another thread than the run's, where the run learns of it at its next read.
+        """
+        if not self._doubt or whole > self._doubt.whole:
+            self._doubt = _Doubt(place, evidence, whole)
+        self._interrupt()
+
+    def read(self, *also: Any) -> list[float]:
+        """The one wait for the device. `also` are tensors of one number, whose values it returns."""
+        checks, self._checks = self._checks, []
+        self._interrupt()
+        if not (scores := [*(check.score for check in checks), *also]):
+            return []
+        try:
+            values = _values(scores)
+        except Exception as error:
+            _blame(checks, error)
+            raise
+        self._spend_budget()
+        self._costs, self._began = 0.0, time.perf_counter()
+        # Later failures may only follow from the first.
+        for (place, _, limit), value in zip(checks, values, strict=False):
+            if not math.isfinite(value):
+                self.discard(place, "a result held NaN or infinity", whole=False)
+                break
+            if value > limit:
+                evidence = f"a result had an error of {value:.3g}; the tolerance is {limit:g}"
+                self.discard(place, evidence, whole=place.unverified > 0)
+                break
+        else:
+            for (place, _, limit), value in zip(checks, values, strict=False):
+                place.unverified = 0 if limit < math.inf else place.unverified + 1
+                if limit < math.inf:
+                    place.guard.accept(value)
+        return values[len(checks) :]
+
+    # Going back.
+
+    def step(self, work: Callable[[], T], repeatable: bool = True) -> T:
+        """One pass through the model. `work` ends with `read`, and is done again if that fails."""
+        rewind, careful, calls = self._checkpoint(), set(self.careful), self.calls
+        try:
+            with self._scope():
+                return self._one_pass(work)
+        except StartOver:
+            assert self._doubt
+            if self._doubt.whole or not repeatable:
+                self.discard(*self._doubt[:2])
+        doubt, self._doubt, self._checks = self._doubt, None, []
+        assert doubt
+        rewind(False)
+        made, calls = self.calls - calls, self.calls
+        self.careful.update(guard.name for guard in self.guards)
+        try:
+            with self._scope():
+                result = self._one_pass(work)
+        except StartOver:
+            self._interrupt(whole=True)
+            raise
+        finally:
+            self.careful = careful
+        if self.calls - calls < made:
+            self.discard(doubt.place, f"{doubt.evidence}, and a cache in the model has kept it")
+        return result
+
+    def mark_step(self, done: int, total: int) -> None:
+        """A step of another program's loop has ended. That cannot be done again by itself."""
+        self.read()
+        self.has_steps = True
+        self.passes += 1
+        self.at_step(done + 1, total)
+
+    def attempts(self, repeatable: bool = True) -> Iterator[contextlib.AbstractContextManager[None]]:
+        """`for attempt in run.attempts(): with attempt: ...` goes round until the work is right."""
+        rewind, reseed, left = self._checkpoint(), _random_state(), _ATTEMPTS if repeatable else 1
+
+        @contextlib.contextmanager
+        def attempt() -> Iterator[None]:
+            outer, self.can_repeat = self.can_repeat, left > 1
+            try:
+                with self._scope():
+                    yield
+                    self.read()
+            except StartOver:
+                pass
+            except Exception as error:
+                if not self._doubt:  # else it may follow from the wrong result
+                    _blame(self._checks, error)
+                    raise
+            finally:
+                self.can_repeat, self._checks = outer, []
+
+        while True:
+            yield attempt()
+            doubt, self._doubt = self._doubt, None
+            if not doubt:
+                return
+            if not (left := left - 1):
+                raise self._stop(doubt)
+            rewind(True)
+            reseed()
+            self.number = self.last = self.total = 0
+            self.passes += 1
+            self.careful.add(doubt.place.guard.name)
+            doubt.place.guard.note(doubt.place.path.subject.label, Verdict(FOUND_LATE, doubt.evidence))
+
+    def repeat(self, work: Callable[[], T]) -> T:
+        for attempt in self.attempts():
+            result: Any = None  # The wrong one is let go first.
+            with attempt:
+                result = work()
+        return result
+
+    def _one_pass(self, work: Callable[[], T]) -> T:
+        self.has_steps = True
+        self.passes += 1
+        try:
+            return work()
+        except Exception as error:
+            checks, self._checks = self._checks, []
+            self._interrupt()  # It may follow from a wrong result.
+            _blame(checks, error)
+            raise
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        outer, self._thread = self._thread, threading.get_ident()
+        self._scopes += 1
+        try:
+            yield
+        finally:
+            self._scopes -= 1
+            self._thread = outer
+
+    def _interrupt(self, whole: bool = False) -> None:
+        """The doubt stands until it is answered, since a bare `except` may swallow this."""
+        if not self._doubt:
+            return
+        self._doubt = doubt = self._doubt._replace(whole=whole or self._doubt.whole)
+        self.careful.update([doubt.place.guard.name] * (not self._scopes))
+        if threading.get_ident() == self._thread:
+            raise StartOver if self._scopes else self._stop(doubt)
+
+    def _stop(self, doubt: _Doubt) -> Exception:
+        doubt.place.found_late()
+        return doubt.place.guard.stop_late(
+            doubt.place.path.subject.label, Verdict(FOUND_LATE, doubt.evidence)
+        )
+
+    def _checkpoint(self) -> Callable[[bool], None]:
+        points = {guard: guard.checkpoint() for guard in self.guards}
+
+        def rewind(whole: bool) -> None:
+            for guard, first in self.guards.items():
+                points.get(guard, first)(whole)
+
+        return rewind
+
+    def _spend_budget(self) -> None:
+        if self._costs and self._began:
+            self._share = BUDGET * (time.perf_counter() - self._began) / self._costs
+
+
+def _values(scores: list[Any]) -> list[float]:
+    device = scores[0].device
+    moved = [score if score.device == device else score.to(device) for score in scores]
+    return list(sys.modules["torch"].stack(moved).tolist())
+
+
+def _blame(checks: list[_Check], error: Exception) -> None:
+    """A GPU reports an illegal access late, so it may surface anywhere. Raises if that is what this is."""
+    for place, _, _ in checks[-1:]:
+        place.guard.stop_if_lost(place.path, error)
+
+
+def _random_state() -> Callable[[], None]:
+    """A node with no seed of its own gives the same result the second time."""
+    torch = sys.modules["torch"]
+    host, cards = torch.get_rng_state(), torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+
+    def restore() -> None:
+        torch.set_rng_state(host)
+        torch.cuda.set_rng_state_all(cards)
+
+    return restore
