@@ -59,7 +59,7 @@ def host_for(node: str, is_own: bool = True) -> Host:
         announce()
 
     check_cancel = comfy.model_management.throw_exception_if_processing_interrupted
-    return Host(report, check_cancel, memory.make_room, memory.unrecorded, prompts.running, node)
+    return Host(report, check_cancel, memory.make_room, memory.unrecorded, prompts.running, node=node)
 
 
 def announce() -> None:
