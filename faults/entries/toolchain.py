@@ -11,10 +11,11 @@ from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
 _C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
 _NO_PROGRAM = r"filenotfounderror|winerror (?:2|193)\]|errno [28]\]"
-# Left to itself, Inductor looks for one of these by its bare name.
+# Left to itself, Inductor looks for one of these by its bare name, or, in torch 2.0, for several.
+_UNUSUAL = r"(?!(?:g\+\+|clang\+\+|cl|icp?x|icx-cl)(?:\.exe)?[ ',)])[\w/\\\"~.][^'\n]{0,300}?"
 _NAMED_BY_CXX = (
-    r"variable CXX names|(?:\(tried |cxx: \((?:None, )?'|Compiler: )"
-    r"(?!(?:g\+\+|clang\+\+|cl)(?:\.exe)?[ ',)])[\w/\\\"~]"
+    rf"variable CXX names|\(tried {_UNUSUAL}\)|cxx: \((?:None, )?'{_UNUSUAL}',?\)"
+    rf"|\bCompiler: {_UNUSUAL} is not found"
 )
 _BUILD_TOOLS = (
     'Install "Desktop development with C++" from https://aka.ms/vs/17/release/vs_BuildTools.exe, then start '
