@@ -4,6 +4,7 @@ from .catalogue import CATALOGUE, finding
 from .errors import describe, is_cancel, is_out_of_memory
 from .exits import Exit, decode_exit
 from .machine import Machine
+from .messages import Message, join, say
 from .recognise import Match, recognise
 from .records import Fault, Finding, Severity
 
@@ -14,11 +15,14 @@ __all__ = [
     "Finding",
     "Machine",
     "Match",
+    "Message",
     "Severity",
     "decode_exit",
     "describe",
     "finding",
     "is_cancel",
     "is_out_of_memory",
+    "join",
     "recognise",
+    "say",
 ]
