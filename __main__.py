@@ -20,6 +20,6 @@ def load_pack() -> None:
 if __name__ == "__main__":
     load_pack()
     if sys.argv[1:2] == ["--child"]:
-        importlib.import_module("accelguard.runtime.worker").serve(sys.argv[2])
+        importlib.import_module("accelguard.runtime.worker").serve()
     else:
         sys.exit(importlib.import_module("accelguard.cli").main())

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 
-from ..runtime import child
+from ..runtime import background
 from ..store.typed import decode
 from . import collect, disproof
 from .collect import model_header
@@ -81,7 +81,7 @@ def try_all(
 
 def _try(plan: PlannedTrial, python: str | None, waiting: Callable[[], object] | None) -> Trial:
     began = time.monotonic()
-    outcome = child.run(
+    outcome = background.run(
         plan.target, plan.arguments, timeout=plan.timeout, python=python, env=plan.env, waiting=waiting
     )
     trial = Trial(outcome.status, outcome.error, seconds=round(time.monotonic() - began, 1))
@@ -98,7 +98,7 @@ def _try(plan: PlannedTrial, python: str | None, waiting: Callable[[], object] |
 
 def _facts_of(python: str, quick: bool, waiting: Callable[[], object] | None) -> Snapshot:
     target = "diagnostics.collect:facts_as_json"
-    outcome = child.run(target, {"quick": quick}, timeout=60, python=_program(python), waiting=waiting)
+    outcome = background.run(target, {"quick": quick}, timeout=60, python=_program(python), waiting=waiting)
     if outcome.status != "ok":
         said = (outcome.output.strip().splitlines() or [outcome.error])[-1][:300]
         raise InputError(f"{python} did not run as a Python of version 3.10 or later. {said}")

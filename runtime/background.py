@@ -1,21 +1,18 @@
-"""Work in a child process that no job has to wait for, and that goes on after the job ends."""
+"""The scheduler of child processes. Work that no job waits for goes on after the job ends."""
 
 import atexit
-import contextlib
 import threading
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Final, Literal
+from typing import Any, Literal
 
 from ..store.verdicts import Verdict
-from . import child, memory
+from . import memory
+from .child import TICK, Child, Outcome, Setting
 from .path import TrialPlan
 
 _LINGER_SECONDS = 8.0  # A child takes seconds to import torch, and a model's next graph is about to come.
-_NOT_STARTED: Final = "not-started"
-
-_changed = threading.Condition()
-_lanes: dict[str, list["Task"]] = {}  # the unfinished tasks, which one thread does in order
 
 
 class _DroppedError(Exception):
@@ -26,111 +23,183 @@ class _DroppedError(Exception):
 class Task:
     key: str  # Equal tasks are done once.
     plan: TrialPlan
-    judge: Callable[[child.Outcome], Verdict]  # called in the lane's thread
+    judge: Callable[[Outcome], Verdict] = lambda outcome: Verdict()  # called in the lane's thread
+    python: str | None = None
     state: Literal["queued", "short of memory", "running", "dropped"] = "queued"
-    outcome: child.Outcome | None = None
+    outcome: Outcome | None = None
     verdict: Verdict = field(default=Verdict())
     done: threading.Event = field(default_factory=threading.Event)
-    setting: child.Setting = field(init=False)
+    scheduler: "Scheduler" = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self.setting = child.Setting.now(self.plan.env)
+        self.setting = Setting.now(self.plan.env, self.python)
+        self.low = not self.plan.awaited
+        self.lane = self.plan.lane or self.key
 
     @property
     def was_held(self) -> bool:
-        return self.outcome is not None and self.outcome.status != _NOT_STARTED
+        return self.outcome is not None and self.outcome.status != "not-started"
 
-    def wait(self, waiting: Callable[[], object]) -> None:
+    def wait(self, waiting: Callable[[], object]) -> Outcome:
         """If `waiting` raises, or memory is short, the task is dropped and its child ended."""
+        self.hurry()
         try:
-            while not self.done.wait(0.02):
+            while not self.done.wait(TICK):
                 waiting()
                 if self.state == "short of memory":
                     self.drop("there is too little memory for a second process")
         except BaseException:
             self.drop()
             raise
+        assert self.outcome
+        return self.outcome
+
+    def hurry(self) -> None:
+        """Unless it has begun, it gets the normal priority and goes before those of low priority."""
+        self.low = False
+        if self.plan.needs:
+            self.plan.needs.hurry()
 
     def drop(self, reason: str = "") -> None:
-        with _changed:
-            if self.state != "running":
-                _finish(self, child.Outcome(_NOT_STARTED, error=reason))
-            self.state = "dropped"
-        self.done.wait(15)
+        self.scheduler.drop(self, reason)
 
 
-def start(task: Task) -> Task:
-    """The task, or its equal if that is under way."""
-    with _changed:
-        if (tasks := _lanes.get(task.plan.lane)) is None:
-            tasks = _lanes[task.plan.lane] = []
-            threading.Thread(target=_work, args=(task.plan.lane,), name="accelguard", daemon=True).start()
-        if known := next((other for other in tasks if other.key == task.key), None):
-            return known
-        tasks.append(task)
-        _changed.notify_all()
-    return task
+class Scheduler:
+    """Each lane has a thread, and at most one child at a time. A task with no lane has one to itself."""
 
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._tasks: list[Task] = []  # the unfinished ones, oldest first
+        self._lanes: set[str] = set()  # whose threads are running
 
-def unfinished() -> list[Task]:
-    with _changed:
-        return [task for tasks in _lanes.values() for task in tasks]
+    def start(self, task: Task) -> Task:
+        """The task, or its equal if that is under way."""
+        with self._changed:
+            for other in self._tasks:
+                if other.key == task.key and other.state != "dropped":
+                    return other
+            task.scheduler = self
+            self._tasks.append(task)
+            if task.lane not in self._lanes:
+                self._lanes.add(task.lane)
+                threading.Thread(target=self._work, args=[task.lane], name="accelguard", daemon=True).start()
+            self._changed.notify_all()
+        return task
 
+    def run(
+        self,
+        target: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        timeout: float,
+        python: str | None = None,
+        env: Mapping[str, str] | None = None,
+        waiting: Callable[[], object] | None = None,
+    ) -> Outcome:
+        """Do one `Child.call` now, and wait for it. `env` adds to this process's variables."""
+        task = Task(uuid.uuid4().hex, TrialPlan(target, arguments or {}, timeout, env), python=python)
+        return self.start(task).wait(waiting or (lambda: None))
 
-@atexit.register
-def drop_all() -> None:
-    for task in reversed(unfinished()):
-        task.drop()
+    def unfinished(self) -> list[Task]:
+        with self._changed:
+            return list(self._tasks)
 
+    def drop(self, task: Task, reason: str = "") -> None:
+        """Returns once its child has ended."""
+        with self._changed:
+            if task.state in ("queued", "short of memory") and not task.done.is_set():
+                self._finish(task, Outcome("not-started", error=reason))
+            task.state = "dropped"
+        task.done.wait(15)
 
-def _work(lane: str) -> None:
-    tasks = _lanes[lane]
-    with contextlib.ExitStack() as stack:
-        helper, served = None, ""
-        while True:
-            with _changed:
-                if not _changed.wait_for(lambda: tasks, _LINGER_SECONDS if helper else 0):
-                    del _lanes[lane]
-                    return
-                task = tasks[0]
-                plan, needed = task.plan, task.plan.needs
-                if needed and (needed.verdict.fault or not needed.was_held) and needed.done.is_set():
-                    _finish(task, child.Outcome(_NOT_STARTED))
-                    continue
-                if plan.shares != served:
-                    helper = None
-                if plan.shares and not helper and memory.is_short(plan.room_on):
+    def drop_all(self) -> None:
+        for task in reversed(self.unfinished()):
+            self.drop(task)
+
+    def _work(self, lane: str) -> None:
+        while task := self._first(lane):
+            kind = (task.plan.shares, task.low)  # A process cannot get its priority back.
+            child = Child(task.setting, task.low)
+            while task:
+                outcome = _call(child, task)
+                if not (stays := outcome.status == "ok" and task.plan.shares):
+                    child.close()  # The job may need its memory as soon as it has the answer.
+                self._finish(task, outcome)
+                task = self._next(lane, kind) if stays else None
+            child.close()
+
+    def _first(self, lane: str) -> Task | None:
+        """The task to start a child for. One that is short of memory holds up none that is not."""
+        with self._changed:
+            while any(task.lane == lane for task in self._tasks):
+                for task in self._ready(lane):
+                    if not (task.plan.shares and memory.is_short(task.plan.room_on)):
+                        for other in self._tasks:
+                            if other.lane == lane and other.state == "short of memory":
+                                other.state = "queued"
+                        task.state = "running"
+                        return task
                     task.state = "short of memory"
-                    _changed.wait(1)
-                    continue
-                task.state = "running"
-            if not helper:
-                stack.close()
-                helper = stack.enter_context(child.Child(task.setting, low=not plan.awaited))
-            outcome, served = _call(helper, task), plan.shares
-            if outcome.status != "ok" or not served:
-                helper = None
-                stack.close()
-            _finish(task, outcome)
+                for task in self._tasks:
+                    if (
+                        task.state == "queued"
+                        and task.plan.needs
+                        and task.plan.needs.state == "short of memory"
+                    ):
+                        task.state = "short of memory"
+                self._changed.wait(1)
+            self._lanes.remove(lane)
+        return None
+
+    def _next(self, lane: str, kind: tuple[str, bool]) -> Task | None:
+        """The task whose turn it is, if it comes soon and the running child can do it."""
+        with self._changed:
+            ready = self._changed.wait_for(lambda: self._ready(lane), _LINGER_SECONDS)
+            if not ready or (ready[0].plan.shares, ready[0].low) != kind:
+                return None
+            ready[0].state = "running"
+            return ready[0]
+
+    def _ready(self, lane: str) -> list[Task]:
+        """Those that wait for no other task, awaited ones first. One whose need has failed is ended."""
+        ready = []
+        for task in [task for task in self._tasks if task.lane == lane]:
+            needed = task.plan.needs
+            if not needed or (needed.was_held and not needed.verdict.fault):
+                ready.append(task)
+            elif needed.done.is_set():
+                self._finish(task, Outcome("not-started"))
+        return sorted(ready, key=lambda task: task.low)
+
+    def _finish(self, task: Task, outcome: Outcome) -> None:
+        with self._changed:
+            try:
+                task.verdict = Verdict() if outcome.status == "not-started" else task.judge(outcome)
+            except Exception as error:  # The lane must go on, and a job may be waiting for an outcome.
+                outcome = Outcome("not-started", error=f"Its answer could not be read: {error}")
+            task.outcome = outcome
+            self._tasks.remove(task)
+            task.done.set()
+            self._changed.notify_all()
 
 
-def _call(helper: child.Child, task: Task) -> child.Outcome:
+def _call(child: Child, task: Task) -> Outcome:
     def check() -> None:
         if task.state == "dropped":
             raise _DroppedError
 
     try:
-        return helper.call(task.plan.target, task.plan.arguments, task.plan.timeout, check, stay=True)
+        return child.call(task.plan.target, task.plan.arguments, task.plan.timeout, check)
     except Exception as error:  # Whatever it is, a job may be waiting for an outcome.
-        return child.Outcome(_NOT_STARTED, error=str(error))
+        return Outcome("not-started", error=str(error))
 
 
-def _finish(task: Task, outcome: child.Outcome) -> None:
-    with _changed:
-        if task.outcome is None:
-            task.outcome = outcome
-            try:
-                task.verdict = task.judge(outcome) if task.was_held else Verdict()
-            finally:
-                _lanes[task.plan.lane].remove(task)
-                task.done.set()
+# The process's own, as `random` has one.
+_scheduler = Scheduler()
+start, run, unfinished, drop_all = (
+    _scheduler.start,
+    _scheduler.run,
+    _scheduler.unfinished,
+    _scheduler.drop_all,
+)
+atexit.register(drop_all)

@@ -4,11 +4,11 @@ import re
 
 from ..faults import errors, recognise
 from ..faults.exits import decode_exit
+from ..store import verdicts
 from ..store.verdicts import Verdict
 from .child import RUNNING, Outcome
 
-# After these, no work on the GPU can succeed until the process is restarted.
-CONTEXT_LOST = ("gpu-context-lost", "gpu-watchdog-timeout")
+CONTEXT_LOST = verdicts.CONTEXT_LOST
 _CRASHES = ("native-crash", "stack-overflow-crash")
 _COMPILER_ERROR = re.compile(r"^[^\n]{0,200}\berror(?: [A-Z]+\d+)?: [^\n]{1,200}", re.MULTILINE)
 
@@ -36,7 +36,9 @@ def _cause(outcome: Outcome, default: str) -> Verdict:
         printed = [match for match in recognise(outcome.output, by_layer=False) if match.id not in _CRASHES]
         if printed and fault in _CRASHES:
             return Verdict(printed[0].id, f"{printed[0].evidence}\n{words}")
-        return Verdict(fault, words)
+        # A library that cannot have the device may say so and abort.
+        passing = [line.strip() for line in outcome.output.splitlines() if errors.may_pass(line)]
+        return Verdict(fault, "\n".join([*passing[-1:], words])[-1000:])
     return _named(outcome.output, outcome.error, default)
 
 

@@ -1,22 +1,27 @@
-"""Run a function of the pack in a child process, where it can crash or hang and harm nobody."""
+"""A child process that runs functions of the pack, where they can crash or hang and harm nobody.
+
+Requests go to its standard input and answers come from its standard output, as lines of JSON.
+All that it prints comes through its standard error. `background` starts and ends every child.
+"""
 
 import contextlib
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
-import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-from ..store import locks
+from typing import IO, Any, Literal
 
 ROOT = Path(os.path.abspath(__file__)).parent.parent
 RUNNING = "Now running: "  # A child may print this before each part, to have a failure placed.
+ANSWER = b"AccelGuard answers: "  # Python's start may print something before the child takes the pipe.
+TICK = 0.02  # seconds between two looks for a cancel
 _OUTPUT_KEPT = 200_000
 
 
@@ -25,7 +30,7 @@ class Outcome:
     status: Literal["ok", "error", "out-of-memory", "crashed", "hung", "not-started"]
     value: Any = None
     error: str = ""  # one line
-    output: str = ""  # all that the child and its own children printed, such as a compiler's message
+    output: str = ""  # of a failure: all that the child and its own children printed, such as a compiler
     exit_code: int | None = None
 
 
@@ -35,133 +40,116 @@ class Setting:
 
     env: dict[str, str]
     path: list[str]  # The child must import what this process would, also from folders added while it runs.
+    python: str | None = None  # another interpreter, which keeps its own path
 
     @classmethod
-    def now(cls, env: Mapping[str, str] | None) -> "Setting":
+    def now(cls, env: Mapping[str, str] | None, python: str | None = None) -> "Setting":
         ours = {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1", **(env or {})}
         path = [full for entry in sys.path if (full := os.path.abspath(entry)) != str(ROOT)]
-        return cls({**os.environ, **ours}, path)
+        return cls({**os.environ, **ours}, path, python)
 
 
-def run(
-    target: str,
-    arguments: Mapping[str, Any] | None = None,
-    *,
-    timeout: float,
-    python: str | None = None,
-    env: Mapping[str, str] | None = None,
-    waiting: Callable[[], object] | None = None,
-) -> Outcome:
-    """Call `target`, such as "attention.trial:try_kernel", with JSON arguments and a JSON result.
+class Child:
+    """It starts with the first call, and takes further ones until one fails or it is closed."""
 
-    `env` adds to this process's variables. `waiting` is called many times a second; if it raises,
-    the child is ended and the exception goes on. ACCELGUARD_PROBE_TIMEOUT replaces `timeout`.
-    """
-    with Child(Setting.now(env), python) as one:
-        return one.call(target, arguments or {}, timeout, waiting)
-
-
-class Child(contextlib.ExitStack):
-    """A process that starts with the first call, and is ended with the block."""
-
-    def __init__(self, setting: Setting, python: str | None = None, low: bool = False) -> None:
-        super().__init__()
-        self._setting, self._python, self._low = setting, python, low
+    def __init__(self, setting: Setting, low: bool = False) -> None:
+        self._setting, self._low = setting, low
         self._process: subprocess.Popen[bytes] | None = None
-        self._calls = 0
+        self._requests: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._printed = b""
+        self._threads: list[threading.Thread] = []
 
     def call(
-        self,
-        target: str,
-        arguments: Mapping[str, Any],
-        timeout: float,
-        waiting: Callable[[], object] | None = None,
-        stay: bool = False,
+        self, target: str, arguments: Mapping[str, Any], timeout: float, waiting: Callable[[], object]
     ) -> Outcome:
-        """With `stay`, a child that succeeds takes another call."""
+        """Call `target`, such as "attention.trial:try_kernel", with JSON arguments and a JSON result.
+
+        `waiting` is called many times a second, and may raise. ACCELGUARD_PROBE_TIMEOUT replaces `timeout`.
+        """
         with contextlib.suppress(KeyError, ValueError):
             timeout = float(self._setting.env["ACCELGUARD_PROBE_TIMEOUT"])
-        request = {"target": target, "arguments": dict(arguments), "timeout": timeout, "stay": stay}
+        self._printed = b""
         try:
             process = self._process = self._process or self._start()
-            printed = (self._folder / "output.txt").stat().st_size if self._calls else 0
-            self._calls += 1
-            send(self._folder / f"request-{self._calls}.json", request)
         except OSError as error:
             return Outcome("not-started", error=f"A child process could not be started: {error}")
-        answer, deadline = self._folder / f"answer-{self._calls}.json", self._clock() + timeout
-        while process.poll() is None and not (stay and answer.exists()):
+        self._requests.put(json.dumps([target, dict(arguments)]))
+        deadline = self._clock() + timeout
+        while process.poll() is None:
+            with contextlib.suppress(queue.Empty):
+                status, value = json.loads(self._answers.get(timeout=TICK))
+                return Outcome(status, value) if status == "ok" else self._failure(status, value)
             if self._clock() > deadline:
-                output = _printed(self._folder, printed)
-                return Outcome("hung", error=f"No answer after {timeout:g} seconds.", output=output)
-            if waiting:
-                waiting()
-            time.sleep(0.02)
-        return _outcome(answer, process.returncode, _printed(self._folder, printed))
+                return self._failure("hung", f"No answer after {timeout:g} seconds.")
+            waiting()
+        code = process.returncode
+        return self._failure("crashed", f"The process ended with exit code {code}.", code)
+
+    def close(self) -> None:
+        """End the child and whatever it started, such as a compiler that hangs."""
+        process, self._process = self._process, None
+        if process is None:
+            return
+        if sys.platform != "win32":  # There the child's job object takes the others along.
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        self._requests.put(None)
+        # A process that is stuck inside a GPU driver may outlive even that.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+        for thread in self._threads:
+            thread.join(1)
+
+    def _failure(self, status: Any, error: str, exit_code: int | None = None) -> Outcome:
+        self.close()  # Only then has all its output come.
+        return Outcome(status, None, error, self._printed.decode("utf-8", errors="replace"), exit_code)
 
     def _clock(self) -> float:
         """At low priority it stops while this process has every core, so that starving is no hang."""
         return time.monotonic() - self._low * time.process_time() / (os.cpu_count() or 1)
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        scratch = tempfile.TemporaryDirectory(prefix="accelguard-", ignore_cleanup_errors=True)
-        folder = self._folder = Path(self.enter_context(scratch))
-        python, lock = self._python, None
-        with contextlib.suppress(OSError):  # By this the child knows that its parent lives.
-            self.callback(os.close, locks.hold(folder / "lock"))
-            lock = str(folder / "lock")
-        send(
-            folder / "setup.json",
-            {"path": None if python else self._setting.path, "lock": lock, "low": self._low},
-        )
+        python = self._setting.python
         # ComfyUI's portable build starts its embedded Python with -s.
         no_user_site = any(Path(python).parent.glob("python*._pth")) if python else sys.flags.no_user_site
-        flags = ["-s"] if no_user_site else []
-        with open(folder / "output.txt", "wb") as output:
-            process = subprocess.Popen(
-                [python or sys.executable, *flags, str(ROOT / "__main__.py"), "--child", str(folder)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=self._setting.env,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0)
-                | self._low * getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
-            )
-        self.callback(_end, process)
+        process = subprocess.Popen(
+            [python or sys.executable, *["-s"] * no_user_site, str(ROOT / "__main__.py"), "--child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=self._setting.env,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0)
+            | self._low * getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
+        )
+        self._requests.put(json.dumps({"path": None if python else self._setting.path, "low": self._low}))
+        # Windows cannot wait for a pipe with a time limit, so each has a thread.
+        pipes = {self._send: process.stdin, self._receive: process.stdout, self._keep: process.stderr}
+        self._threads = [
+            threading.Thread(target=use, args=[pipe], daemon=True) for use, pipe in pipes.items()
+        ]
+        for thread in self._threads:
+            thread.start()
         return process
 
+    def _send(self, pipe: IO[bytes]) -> None:
+        with contextlib.suppress(OSError), pipe:
+            for request in iter(self._requests.get, None):
+                pipe.write(f"{request}\n".encode())
+                pipe.flush()
 
-def send(file: Path, message: object) -> None:
-    """The other side never sees a part of it."""
-    file.with_suffix(".partial").write_text(json.dumps(message), encoding="utf-8")
-    file.with_suffix(".partial").replace(file)
+    def _receive(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            for line in pipe:
+                printed, _, answer = line.partition(ANSWER)
+                if answer.endswith(b"\n"):
+                    self._answers.put(answer)
+                else:
+                    self._printed = (self._printed + printed)[-_OUTPUT_KEPT:]
 
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """End the child and whatever it started, such as a compiler that hangs."""
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        if sys.platform != "win32":
-            os.killpg(process.pid, signal.SIGKILL)
-        elif process.poll() is None:
-            subprocess.run(
-                ["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, timeout=20
-            )
-    process.kill()
-    # A process that is stuck inside a GPU driver may outlive even that.
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(10)
-
-
-def _printed(folder: Path, since: int) -> str:
-    with open(folder / "output.txt", "rb") as file:
-        file.seek(max(since, file.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-        return file.read().decode("utf-8", errors="replace")
-
-
-def _outcome(file: Path, exit_code: int | None, output: str) -> Outcome:
-    try:
-        answer = json.loads(file.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        return Outcome("crashed", None, f"The process ended with exit code {exit_code}.", output, exit_code)
-    return Outcome(answer["status"], answer.get("value"), answer.get("error", ""), output, exit_code)
+    def _keep(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            while printed := os.read(pipe.fileno(), _OUTPUT_KEPT):
+                self._printed = (self._printed + printed)[-_OUTPUT_KEPT:]

@@ -266,14 +266,8 @@ class Guard:
         with self.holding_up("trial_seconds"):
             if trial.room_on is not None and trial.room_on.type != "cpu":
                 self.host.make_room(trial.room_on, CHILD_BYTES)
-            if trial.lane:
-                self.start_trial(path, trial).wait(waiting)
-                verdict = self._read_task(path) or Verdict()
-            else:
-                outcome = child.run(
-                    trial.target, trial.arguments, timeout=trial.timeout, env=trial.env, waiting=waiting
-                )
-                verdict = self._judge(path, outcome)
+            self.start_trial(path, trial).wait(waiting)
+            verdict = self._read_task(path) or Verdict()
         self.progress(f"{path.subject.label} has been tried.")
         return verdict
 

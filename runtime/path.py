@@ -19,7 +19,7 @@ class FastPath:
 
 
 class TrialPlan(NamedTuple):
-    """The arguments of `child.run`."""
+    """The arguments of `background.run`."""
 
     target: str
     arguments: Mapping[str, Any]

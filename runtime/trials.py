@@ -24,6 +24,7 @@ def remember(subject: Subject, outcome: Outcome, verdict: Verdict) -> bool:
     """False if the outcome says nothing of the subject, and so is not remembered."""
     if (
         ran_short(outcome, verdict)
+        or verdict.may_pass
         or outcome.status == "not-started"
         or outcome.exit_code in _ENDED_FROM_OUTSIDE
     ):

@@ -1,63 +1,59 @@
-"""The child's side: run the functions of the pack that the parent asks for, and write their answers."""
+"""The child's side: run the functions of the pack that the parent asks for, and answer."""
 
 import contextlib
 import faulthandler
 import gc
 import importlib
-import itertools
 import json
-import math
 import os
+import queue
 import signal
 import sys
 import threading
-import time
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ..faults import errors
-from ..store import locks
-from . import child
+from .child import ANSWER
 
-_IDLE_SECONDS = 60
 _NICENESS = 19  # At 10, a job that uses every core took half as long again.
 
-_deadline = [math.inf]
+
+def serve() -> None:
+    """Until the parent ends this process. A GPU library's clean-up, which can crash, is never run."""
+    # Libraries and compilers get other streams, so that none can take a request or spoil an answer.
+    # On Windows a DLL could not even load while a thread waits on the standard input.
+    with open(os.dup(0), "rb") as incoming, open(os.dup(1), "wb") as answers, open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        _prepare(json.loads(incoming.readline()))
+        requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+        while True:
+            answers.write(ANSWER + _answer(*json.loads(requests.get())).encode() + b"\n")
+            answers.flush()
 
 
-def serve(folder: str) -> None:
-    setup = _read(Path(folder, "setup.json"))
-    _prepare(setup)
-    lock = Path(setup["lock"]) if setup["lock"] else None
-    threading.Thread(target=_end_with_parent, args=(lock,), daemon=True).start()
-    for number in itertools.count(1):
-        _deadline[0] = time.monotonic() + _IDLE_SECONDS
-        request = _read(Path(folder, f"request-{number}.json"))
-        # Only the parent knows how long it has kept a child of low priority from running.
-        _deadline[0] = math.inf if setup["low"] and lock else time.monotonic() + request["timeout"] + 5
-        answer = _answer(request)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        child.send(Path(folder, f"answer-{number}.json"), answer)
-        if not request["stay"]:
-            os._exit(0)  # A GPU library can hang or crash in its clean-up, which is no part of the trial.
+def _listen(incoming: IO[bytes], requests: "queue.SimpleQueue[bytes]") -> None:
+    """The pipe ends when the parent does, and then its child must not keep the GPU."""
+    with contextlib.suppress(OSError):
+        for line in incoming:
+            requests.put(line)
+    if sys.platform != "win32" and os.getpgrp() == os.getpid():
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
 
 
-def _read(file: Path) -> dict[str, Any]:
-    while not file.exists():
-        time.sleep(0.01)
-    return json.loads(file.read_text(encoding="utf-8"))
-
-
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    module, function = request["target"].split(":")
+def _answer(target: str, arguments: dict[str, Any]) -> str:
+    module, function = target.split(":")
     try:
         trial = getattr(importlib.import_module(f"accelguard.{module}"), function)
-        return {"status": "ok", "value": trial(**request["arguments"])}
+        return json.dumps(["ok", trial(**arguments)])
     except BaseException as error:
-        print(errors.describe(error), file=sys.stderr)
-        status = "out-of-memory" if errors.is_out_of_memory(error) else "error"
-        return {"status": status, "error": errors.headline(error)}
+        print(errors.describe(error), file=sys.stderr, flush=True)
+        return json.dumps(
+            ["out-of-memory" if errors.is_out_of_memory(error) else "error", errors.headline(error)]
+        )
 
 
 def _prepare(setup: dict[str, Any]) -> None:
@@ -83,15 +79,6 @@ def _prepare(setup: dict[str, Any]) -> None:
 def _tell_linux(name: str, value: int) -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self", name).write_text(str(value))
-
-
-def _end_with_parent(lock: Path | None) -> None:
-    """A child whose parent has died must not keep the GPU."""
-    while time.monotonic() < _deadline[0] and (lock is None or locks.is_held(lock)):
-        time.sleep(0.25)
-    if sys.platform != "win32" and os.getpgrp() == os.getpid():
-        os.killpg(os.getpid(), signal.SIGKILL)
-    os._exit(1)
 
 
 if sys.platform == "win32":

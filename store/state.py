@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from . import typed
+
 FORMAT = 1
 
 _unsaved: dict[Path, dict[str, Any]] = {}
@@ -40,6 +42,15 @@ def read(path: Path) -> dict[str, Any] | None:
         return record
     set_aside(path)
     return None
+
+
+def load(path: Path, kind: type[typed.Record]) -> typed.Record | None:
+    """The record of a JSON file as this type, or None. One of another shape is set aside."""
+    if path.suffix != ".json" or (record := read(path)) is None:
+        return None
+    if (found := typed.read(kind, record)) is None:
+        set_aside(path)
+    return found
 
 
 def set_aside(path: Path) -> None:

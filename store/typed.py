@@ -38,7 +38,7 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
     if kind in (int, float) and type(value) in (int, float):
         if abs(value) < 2**64 and kind(value) == value:
             return kind(value)
-    elif type(value) is kind:
+    elif kind is Any or type(value) is kind:
         return value
     wanted = _WORDS.get(origin or kind, "an object")
     raise ValueError(f"{where.lstrip('.')} should be {wanted}, not {json.dumps(value)[:40]}")

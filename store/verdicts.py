@@ -9,15 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..faults import errors
 from . import state, typed
 
 DAY = 24 * 3600
 TIMINGS = "attention/speed/"  # how the names of those subjects start
+# After these, no work on the GPU can succeed until the process is restarted.
+CONTEXT_LOST = ("gpu-context-lost", "gpu-watchdog-timeout")
 UNDECIDED = "undecided"  # as a verdict's evidence: a trial that could not be held
 
 _STARTED = time.time()
-# Failures that may pass by themselves. A build that fails for no known reason may have been killed.
-_PASSING = re.compile(
+# Failures that the user may have mended. A build that fails for no known reason may have been killed.
+_UNTIL_RESTART = re.compile(
     r"^compile-failed\b|cache-not-writable|disk-low|ram-exhausted|no space left|not enough space|disk quota"
     rf"|\bkilled\b|sigkill|code -9\b|^ {UNDECIDED}",
     re.IGNORECASE,
@@ -50,22 +53,30 @@ class Verdict:
         """`facts` as this type, or None if they are of another."""
         return typed.read(kind, self.facts)
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether it, or a failed part of it, is a trouble of the moment. An unwritable cache is not."""
+        return self.fault != "cache-not-writable" and errors.may_pass(self._words)
+
+    @property
+    def _words(self) -> str:
+        parts = self.facts.get("failures") if isinstance(self.facts, dict) else ""  # if it partly passed
+        return f"{self.fault} {self.evidence} {parts}"
+
+
+@dataclass
+class _File:
+    fault: str
+    evidence: str
+    expires: float  # 0 for never
+    subject: str = ""
+    facts: Any = None
+    time: float | None = None
+    lost_gpu: bool = False  # A job may then be told only "unknown error", and its suspect is still avoided.
+
 
 def recall(subject: Subject) -> Verdict | None:
-    """A failure that may pass holds only for the processes that were running when it was met."""
-    path = _path(subject)
-    record = state.read(path)
-    if record is None:
-        return None
-    fault, evidence, expires = record.get("fault"), record.get("evidence"), record.get("expires")
-    if not (isinstance(fault, str) and isinstance(evidence, str) and isinstance(expires, (int, float))):
-        state.set_aside(path)
-        return None
-    reached = record["time"] if state.is_time(record.get("time")) else _changed(path)
-    facts = record.get("facts")
-    parts = facts.get("failures") if isinstance(facts, dict) else ""  # of a trial that partly passed
-    passed = reached < _STARTED and _PASSING.search(f"{fault} {evidence} {parts}")
-    return None if passed or 0 < expires < time.time() else Verdict(fault, evidence, facts, reached)
+    return _holding(_path(subject))
 
 
 def facts_of(subject: Subject, kind: type[typed.Record]) -> typed.Record | None:
@@ -74,11 +85,10 @@ def facts_of(subject: Subject, kind: type[typed.Record]) -> typed.Record | None:
 
 def remember(subject: Subject, verdict: Verdict, seconds: float | None = None) -> None:
     """Keep the verdict until it is forgotten, or for `seconds`."""
-    now = time.time()
-    record = {"subject": subject.name, "time": now, "expires": now + seconds if seconds else 0}
-    state.keep(
-        _path(subject), record | {name: getattr(verdict, name) for name in ("fault", "evidence", "facts")}
-    )
+    now, lost = time.time(), verdict.fault in CONTEXT_LOST
+    expires = now + seconds if seconds else 0
+    record = _File(verdict.fault, verdict.evidence, expires, subject.name, verdict.facts, now, lost)
+    state.keep(_path(subject), vars(record))
 
 
 def forget(subject: Subject) -> None:
@@ -88,20 +98,30 @@ def forget(subject: Subject) -> None:
 
 def failures(named: Callable[[str], bool] = lambda name: True) -> dict[Path, str]:
     """The fault of each remembered failure whose subject has such a name."""
-    paths = (path for path in state.listing(state.home() / "verdicts") if path.suffix == ".json")
-    records = {path: state.read(path) or {} for path in paths}
-    return {
-        path: str(r["fault"])
-        for path, r in records.items()
-        if r.get("fault") and named(str(r.get("subject")))
-    }
+    paths = (path for path in state.listing(state.home() / "verdicts") if named(_name(path)))
+    return {path: verdict.fault for path in paths if (verdict := _holding(path)) and verdict.fault}
 
 
 def forget_all(timings: bool = False) -> int:
-    def is_timing(path: Path) -> bool:
-        return path.suffix == ".json" and str((state.read(path) or {}).get("subject")).startswith(TIMINGS)
+    return state.clear(
+        state.home() / "verdicts", lambda path: not timings and _name(path).startswith(TIMINGS)
+    )
 
-    return state.clear(state.home() / "verdicts", keeping=lambda path: not timings and is_timing(path))
+
+def _holding(path: Path) -> Verdict | None:
+    """A trouble that may pass never holds, and some failures hold only until the next start."""
+    record = state.load(path, _File)
+    if record is None or 0 < record.expires < time.time():
+        return None
+    reached = record.time if record.time and state.is_time(record.time) else _changed(path)
+    verdict = Verdict(record.fault, record.evidence, record.facts, reached)
+    mended = reached < _STARTED and _UNTIL_RESTART.search(verdict._words)
+    return None if mended or (verdict.may_pass and not record.lost_gpu) else verdict
+
+
+def _name(path: Path) -> str:
+    record = state.load(path, _File)
+    return record.subject if record else ""
 
 
 def _path(subject: Subject) -> Path:
@@ -109,7 +129,7 @@ def _path(subject: Subject) -> Path:
 
 
 def _changed(path: Path) -> float:
-    """Release 0.1 wrote no time into a verdict."""
+    """The oldest verdicts hold no time."""
     try:
         return path.stat().st_mtime
     except OSError:

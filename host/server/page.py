@@ -48,7 +48,7 @@ def state() -> dict[str, Any]:
         "crashes": _findings(_crashes(records.saved)),
         "startup": _startup(),
         "recorded": records.saved,
-        "background": len(background.unfinished()),
+        "background": sum(bool(task.plan.lane) for task in background.unfinished()),
         "settings": _settings(),
         "compare": _comparer.state,
         "check": {

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
-from accelguard.runtime import child
+from accelguard.runtime import background
 from accelguard.store import verdicts
 from accelguard.store.verdicts import Subject, Verdict
 from support.comfy import sage_release
@@ -91,7 +91,7 @@ def test_a_compiler_that_cannot_find_the_headers(with_triton, tmp_path):
 def test_fp8_is_refused_by_the_real_triton_before_sm89():
     def assemble(capability):
         arguments = {"capability": capability, "dtype": "fp8e4nv"}
-        return child.run("compile.triton_trials:assemble", arguments, timeout=120)
+        return background.run("compile.triton_trials:assemble", arguments, timeout=120)
 
     assert "fp8e4nv" in assemble(86).output
     assert assemble(120).value["target"] == "sm120"

@@ -19,8 +19,8 @@ source = open(os.path.join(driver.dirname, "driver.c"), encoding="utf-8").read()
 compile_module_from_src(source, "cuda_utils", include_dirs=driver.include_dirs)
 """
 LAUNCHER = """
-from accelguard.runtime import child
-print(child.run("compile.triton_trials:launcher", timeout=120).status)
+from accelguard.runtime import background
+print(background.run("compile.triton_trials:launcher", timeout=120).status)
 """
 
 

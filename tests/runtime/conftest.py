@@ -4,9 +4,12 @@ import textwrap
 
 import pytest
 
-PRELUDE = """
-import ctypes, faulthandler, os, signal, sys, threading, time
-from accelguard.runtime import child
+from support.comfy import PACK
+
+PRELUDE = f"""
+import ctypes, faulthandler, os, runpy, signal, sys, threading, time
+runpy.run_path({str(PACK / "__main__.py")!r})["load_pack"]()
+from accelguard.runtime import background
 from accelguard.store import journal, state, verdicts
 from accelguard.store.verdicts import Subject, Verdict
 

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from accelguard.runtime import child
+from accelguard.runtime import background, child
 from accelguard.runtime.guard import Guard
 from accelguard.runtime.host import Host
 from accelguard.runtime.path import FastPath, TrialPlan
@@ -74,7 +74,7 @@ def test_a_shortage_of_memory_or_a_kill_is_not_remembered(trial, arguments):
 
 
 def test_a_python_that_cannot_start_is_an_outcome(tmp_path):
-    outcome = child.run(f"{TRIALS}:echo", {"value": 1}, timeout=60, python=str(tmp_path / "missing"))
+    outcome = background.run(f"{TRIALS}:echo", {"value": 1}, timeout=60, python=str(tmp_path / "missing"))
     assert outcome.status == "not-started"
 
 
@@ -88,7 +88,7 @@ def test_time_that_the_job_takes_from_a_low_child_is_not_held_against_it(tmp_pat
         sum(range(10**6))
 
     monkeypatch.setattr("os.cpu_count", lambda: 1)
-    with child.Child(child.Setting.now(None), low=True) as low:
+    with contextlib.closing(child.Child(child.Setting.now(None), low=True)) as low:
         started, worked = time.monotonic(), time.process_time()
         outcome = low.call(
             f"{TRIALS}:hang", {"pids": str(tmp_path / "pids")}, 0.5, lambda: [work() for _ in range(4)]
@@ -117,9 +117,23 @@ def test_a_cancel_ends_the_child_and_is_not_remembered(tmp_path):
 
 def test_a_child_does_not_outlive_its_parent(start, tmp_path):
     pids = tmp_path / "pids"
-    parent = start(f"child.run('{TRIALS}:hang', {{'pids': sys.argv[1]}}, timeout=90)", pids)
+    parent = start(f"background.run('{TRIALS}:hang', {{'pids': sys.argv[1]}}, timeout=90)", pids)
     while not pids.exists():
         assert parent.poll() is None
         time.sleep(0.05)
     parent.kill()
     assert survivors(pids) == []
+
+
+def test_what_a_child_prints_or_reads_cannot_spoil_a_large_exchange(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('a word from the start', end='')")
+    value = "\u00e9\n" * 10**6
+    outcome = background.run(
+        f"{TRIALS}:noisy", {"value": value}, timeout=60, env={"PYTHONPATH": str(tmp_path)}
+    )
+    assert (outcome.status, outcome.value == value) == ("ok", True)
+
+
+def test_a_child_needs_no_folder_to_write_in(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    assert probe("echo", value=7).facts == 7

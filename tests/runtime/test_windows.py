@@ -12,7 +12,7 @@ pytestmark = pytest.mark.wine
 PRELUDE = f"""
 import ctypes, faulthandler, json, os, runpy, subprocess, sys, time
 runpy.run_path({windows_path(PACK / "__main__.py")!r})["load_pack"]()
-from accelguard.runtime import causes, child
+from accelguard.runtime import background, causes
 from accelguard.store import forget_all, journal
 from accelguard.store.verdicts import Subject
 KERNEL = Subject("test/kernel", "here", "The kernel")
@@ -44,7 +44,7 @@ def test_exit_codes_are_decoded(windows):
     overflow, violation, fast_fail, real = windows("""
         trials = [("leave", {"code": code - 2**32}) for code in (0xC00000FD, 0xC0000005, 0xC0000409)]
         for trial, arguments in [*trials, ("violate", {})]:
-            outcome = child.run("tests.runtime.trials:" + trial, arguments, timeout=60)
+            outcome = background.run("tests.runtime.trials:" + trial, arguments, timeout=60)
             verdict = causes.of_outcome(outcome, "vae-failed")
             print(json.dumps([verdict.fault, verdict.evidence]))
     """)
@@ -81,7 +81,8 @@ def test_a_child_that_hangs_or_crashes_leaves_no_process_behind(windows):
         os.makedirs(os.environ["ACCELGUARD_HOME"])
         pids = os.path.join(os.environ["ACCELGUARD_HOME"], "pids")
         for crash in (False, True):
-            outcome = child.run("tests.runtime.trials:hang", {"pids": pids, "then_crash": crash}, timeout=6)
+            arguments = {"pids": pids, "then_crash": crash}
+            outcome = background.run("tests.runtime.trials:hang", arguments, timeout=6)
             time.sleep(0.5)
             with open(pids) as file:
                 print(json.dumps([outcome.status, *(running(int(pid)) for pid in file.read().split())]))
@@ -111,3 +112,27 @@ def test_a_cache_with_a_space_gets_its_short_name_and_loses_a_library_cut_short(
         print(json.dumps([alias, os.path.samefile(alias, folder), os.listdir(folder)]))
     """)
     assert " " not in alias and same and left == ["whole.pyd"]
+
+
+def test_a_child_has_its_tasks_priority_loads_libraries_and_ends_with_its_parent(windows):
+    priorities, echoed, left = windows("""
+        from accelguard.runtime.path import TrialPlan
+        plan = TrialPlan("tests.runtime.trials:identity", {}, 60, lane="a", shares="a")
+        tasks = [background.Task(str(on), plan._replace(awaited=on)) for on in (False, True)]
+        print(json.dumps([background.start(t).done.wait(60) and t.outcome.value[1] for t in tasks]))
+
+        value = "\\u00e9\\r\\n\\x1a" * 10**5
+        outcome = background.run("tests.runtime.trials:noisy", {"value": value}, timeout=60)
+        print(json.dumps(outcome.value == value))
+
+        os.makedirs(os.environ["ACCELGUARD_HOME"], exist_ok=True)
+        pids = os.path.join(os.environ["ACCELGUARD_HOME"], "pids")
+        parent = start(f"background.run('tests.runtime.trials:hang', dict(pids={pids!r}), timeout=90)")
+        while parent.poll() is None and not os.path.exists(pids):
+            time.sleep(0.1)
+        parent.kill()
+        time.sleep(2)
+        with open(pids) as file:
+            print(json.dumps([running(int(pid)) for pid in file.read().split()]))
+    """)
+    assert (priorities, echoed, left) == ([True, False], True, [False, False])

@@ -47,3 +47,33 @@ def hang(pids, then_crash=False):
 
 def violate():
     faulthandler._read_null()
+
+
+def noisy(value):
+    import ssl  # noqa: F401  It loads libraries, while a thread waits for the next request.
+
+    os.write(1, b"x" * 10**6)
+    subprocess.run([sys.executable, "-c", "import sys; print(sys.stdin.read(), 'no JSON')"], check=True)
+    return value
+
+
+def abort(message):
+    print(message, file=sys.stderr)
+    os.abort()
+
+
+def fail_in_tiles(message):
+    """As ComfyUI's VAE does when it has run out of memory."""
+    try:
+        raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    except RuntimeError:
+        fail(message)
+
+
+def identity():
+    """The process, and whether its priority is low."""
+    if sys.platform == "win32":
+        import ctypes
+
+        return os.getpid(), ctypes.windll.kernel32.GetPriorityClass(ctypes.c_void_p(-1)) == 0x4000
+    return os.getpid(), os.nice(0) == 19
