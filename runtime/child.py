@@ -121,8 +121,7 @@ class Child:
             stderr=subprocess.PIPE,
             env=self._setting.env,
             start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0)
-            | self._low * getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         self._requests.put(json.dumps({"path": None if python else self._setting.path, "low": self._low}))
         # Windows cannot wait for a pipe with a time limit, so each has a thread.

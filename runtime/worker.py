@@ -66,6 +66,8 @@ def _prepare(setup: dict[str, Any]) -> None:
 
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # a crash must not wait behind a dialog box
         _take_descendants_along()
+        if setup["low"]:
+            ctypes.windll.kernel32.SetPriorityClass(ctypes.c_void_p(-1), 0x4000)  # below normal
     else:
         import resource
 
