@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..faults import join, say
 from .report import printable
 
 LABELS = {"plain": "Plain", "attention": "Fast attention", "compiled": "Compiled as well"}
@@ -39,20 +40,23 @@ def judge(plain: Variant, attention: Variant, compiled: Variant) -> dict[str, An
         "attention": gains["attention"]["verdict"] == "faster",
         "compile": gains["compiled"]["verdict"] == "faster",
     }
-    lines = [_told("Fast attention", gains["attention"]), _told("Compiling", gains["compiled"])]
+    lines = [
+        _told(say("compare.attention"), gains["attention"]),
+        _told(say("compare.compiling"), gains["compiled"]),
+    ]
     lines.append(
         {
-            (True, True): "Use fast attention and compile.",
-            (True, False): "Use fast attention, and leave compile off.",
-            (False, True): "Use compile, and leave fast attention off.",
-            (False, False): "Run this workflow plain.",
+            (True, True): say("compare.use-both"),
+            (True, False): say("compare.use-attention"),
+            (False, True): say("compare.use-compile"),
+            (False, False): say("compare.use-neither"),
         }[use["attention"], use["compile"]]
     )
     chosen = compiled if all(use.values()) else attention if use["attention"] else None
     if chosen and chosen.psnr is not None and chosen.psnr < _LOW_PSNR:
-        lines.append("The picture changes visibly, so look at it first.")
+        lines.append(say("compare.picture-changes"))
     runs = [_row(one) | gains.get(one.name, {}) for one in (plain, attention, compiled)]
-    return {"runs": runs, "recommendation": {"use": use, "text": "\n".join(lines)}}
+    return {"runs": runs, "recommendation": {"use": use, "text": join("\n", lines)}}
 
 
 def as_markdown(result: dict[str, Any]) -> str:
@@ -115,12 +119,10 @@ def _gain(new: Variant, old: Variant) -> dict[str, Any]:
 def _told(what: str, gain: dict[str, Any]) -> str:
     share = abs(round(100 * (gain["saved"] or 0)))
     said = {
-        "did not run": f"{what} did not run.",
-        "too few steps": f"{what} ran, but there were too few steps to time it.",
-        "within the noise": f"{what} made no difference beyond the noise.",
-        "slower": f"{what} made a step {share}% slower.",
-        "faster": f"{what} saved {share}% of a step's time.",
+        "did not run": say("compare.did-not-run", what=what),
+        "too few steps": say("compare.too-few-steps", what=what),
+        "within the noise": say("compare.within-noise", what=what),
+        "slower": say("compare.slower", what=what, share=share),
+        "faster": say("compare.faster", what=what, share=share),
     }[gain["verdict"]]
-    return (
-        f"{said} It repays its set-up after {gain['repaid_after']} steps." if gain["repaid_after"] else said
-    )
+    return say("compare.repaid", gain=said, steps=gain["repaid_after"]) if gain["repaid_after"] else said

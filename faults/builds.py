@@ -3,6 +3,7 @@
 import re
 
 from .machine import Machine
+from .messages import Message, join, say
 from .packs import without_sage
 from .shell import pip
 
@@ -106,42 +107,37 @@ def headers_zip(python_version: str) -> str:
     return f"{folder}/python_{release}_include_libs.zip" if release else ""
 
 
-def install_torch(machine: Machine) -> str:
+def install_torch(machine: Machine) -> Message:
     packages = "install --force-reinstall torch torchvision torchaudio"
     if machine.bridge:
-        return f"This torch runs through {machine.bridge}. Change it only with the installer that set it up."
+        return say("torch.through-bridge", bridge=machine.bridge)
     if machine.system == "macos" or machine.gpu_vendor == "apple":
         return pip(machine, packages)
     if machine.gpu_vendor == "amd" and machine.system == "windows":
         return _install_amd_on_windows(machine, packages)
     if 0 < sm(machine) < 50:
-        return "No current torch runs on this GPU. Start ComfyUI with `--cpu`, or use a newer GPU."
+        return say("torch.none-for-gpu")
     tag, served = torch_tag(machine), driver_cuda(machine)
-    text = pip(machine, f"{packages} --index-url {INDEX}{tag}")
-    if tag == "cu130" and served < (13,):
-        text += f"\nThis build needs NVIDIA driver 580 or newer, from {DRIVERS}."
-    elif served and served < (12,):
-        text += f"\nThis build needs NVIDIA driver 525 or newer, from {DRIVERS}."
+    lines = [pip(machine, f"{packages} --index-url {INDEX}{tag}")]
+    if (tag == "cu130" and served < (13,)) or (served and served < (12,)):
+        lines.append(say("torch.needs-driver", driver=580 if tag == "cu130" else 525, address=DRIVERS))
     elif tag in ("cu126", "cu128") and sm(machine) >= 75:
-        text += (
-            "\nThat suits the present driver. ComfyUI asks for cu130 on this card, which needs a newer one."
-        )
-    if not (machine.gpu_vendor or sm(machine)):
-        text = f"This is only for an NVIDIA card. {text}"
+        lines.append(say("torch.suits-driver"))
     if tag == "cu130" and not sm(machine):
-        text += "\nFor a GTX 10 series or older card, put cu126 in place of cu130."
-    return text
+        lines.append(say("torch.for-old-cards"))
+    text = join("\n", lines)
+    return text if machine.gpu_vendor or sm(machine) else say("torch.only-nvidia", install=text)
 
 
-def _install_amd_on_windows(machine: Machine, packages: str) -> str:
+def _install_amd_on_windows(machine: Machine, packages: str) -> Message:
     arch = machine.gpu_arch or arch_of(machine.gpu_name)
     for start, family in (("gfx110", "gfx110X-all"), ("gfx1151", "gfx1151"), ("gfx120", "gfx120X-all")):
         if arch.startswith(start):
             return pip(machine, f"{packages} --pre --index-url https://rocm.nightlies.amd.com/v2/{family}/")
-    return "Install the ROCm build of torch that AMD lists for this card at https://github.com/ROCm/TheRock."
+    return say("torch.rocm-listed")
 
 
-def install_companions(machine: Machine) -> str:
+def install_companions(machine: Machine) -> Message:
     """torchvision and torchaudio of this very torch, which stays as it is."""
     release = re.fullmatch(r"2\.(\d+)\.(\d+)(?:\+(cu\d+|rocm\d\.\d|xpu|cpu))?", machine.torch)
     if not release:
@@ -155,23 +151,22 @@ def install_companions(machine: Machine) -> str:
     return pip(machine, f"install --force-reinstall --no-deps {vision} {audio}{index}")
 
 
-def install_triton(machine: Machine) -> str:
+def install_triton(machine: Machine) -> Message:
     if machine.system == "macos" or machine.gpu_vendor == "apple":
-        return "Triton does not exist for macOS. Remove the compile and SageAttention nodes."
+        return say("triton.not-on-mac")
     if machine.gpu_vendor == "intel" or (machine.gpu_vendor == "amd" and machine.system != "windows"):
-        return f"This GPU's Triton comes with its torch. {install_torch(machine)}"
+        return say("triton.comes-with-torch", install_torch=install_torch(machine))
     series = triton_for(machine.torch)
     if series == "3.1" or (0,) < numbers(machine.torch) < (2, 4):
-        return f"Update torch first: {machine.torch} is too old for today's Triton. {install_torch(machine)}"
+        return say("triton.update-torch-first", torch=machine.torch, install_torch=install_torch(machine))
     package = "triton-windows" if machine.system == "windows" else "triton"
     wanted = f'"{package}=={series}.*"' if series else f"--upgrade {package}"
-    text = pip(machine, f"install --force-reinstall --no-deps {wanted}")
+    lines = [pip(machine, f"install --force-reinstall --no-deps {wanted}")]
     if not machine.system:
-        text += "\nOn Windows the package is called triton-windows."
+        lines.append(say("triton.name-on-windows"))
     if not series:
-        text += "\nThat is the newest Triton, which fits only the newest torch. "
-        text += '"Save the set-up script" in the AccelGuard tab picks the version for yours.'
-    return text
+        lines.append(say("triton.newest"))
+    return join("\n", lines)
 
 
 def sage_wheel(machine: Machine) -> str:
@@ -187,26 +182,24 @@ def sage_wheel(machine: Machine) -> str:
     return ""
 
 
-def install_sage(machine: Machine) -> str:
+def install_sage(machine: Machine) -> Message:
     # Only the builds for Windows serve the GTX 16 and RTX 20 series.
     oldest = 75 if machine.system == "windows" else 80
     if 0 < sm(machine) < oldest or machine.gpu_vendor in ("intel", "apple") or machine.system == "macos":
-        return f"SageAttention's own builds do not serve this GPU. {without_sage(machine)}"
+        return say("sage.not-for-gpu", without_sage=without_sage(machine))
     if machine.gpu_vendor == "amd":
         return pip(machine, "install --force-reinstall --no-deps sageattention==1.0.6")
-    torch = f"torch {machine.torch}" if machine.torch else "your torch and CUDA versions"
+    torch = this_torch(machine)
     if wheel := sage_wheel(machine):
         return pip(machine, f"install --force-reinstall --no-deps {wheel}")
     if machine.system != "linux":
         if machine.torch and machine.system:
-            return f"No SageAttention wheel is known for {torch} and this GPU. {without_sage(machine)}"
-        button = 'Press "Save the set-up script" in the AccelGuard tab'
-        return f"{button}: it picks your wheel from {_SAGE_RELEASES}."
+            return say("sage.no-wheel", torch=torch, without_sage=without_sage(machine))
+        return say("sage.use-script", address=_SAGE_RELEASES)
     source = "git+https://github.com/thu-ml/SageAttention"
-    lead = f"Build it for this GPU and {torch}. With the CUDA toolkit of the same CUDA version installed, run"
-    return pip(
-        machine, f"install --force-reinstall --no-deps --no-cache-dir --no-build-isolation {source}", lead
-    )
+    install = f"install --force-reinstall --no-deps --no-cache-dir --no-build-isolation {source}"
+    return say("sage.build", torch=torch, install=pip(machine, install, "run.with-toolkit"))
 
 
-WITHOUT_SAGE = without_sage(Machine())
+def this_torch(machine: Machine) -> str:
+    return f"torch {machine.torch}" if machine.torch else say("torch.yours")

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 
 from . import entries
 from .machine import Machine
-from .records import Fault, Finding, Severity
+from .messages import Message, join
+from .records import Fault, Finding, Fix, Severity
 
 
 @functools.cache
@@ -45,5 +46,10 @@ def finding(
     """A finding whose fix suits `machine`, or this process if none is given."""
     fault = CATALOGUE[fault_id]
     chosen = next((fix for pattern, fix in fault.special if re.search(pattern, evidence)), fault.fix)
-    fix = chosen if isinstance(chosen, str) else chosen(machine or Machine.here())
+    fix = advice(chosen, machine)
     return Finding(fault.id, severity or fault.severity, fault.title, evidence, fault.impact, fix)
+
+
+def advice(fix: Fix, machine: Machine | None) -> Message:
+    parts = fix if isinstance(fix, tuple) else (fix,)
+    return join(" ", (part if isinstance(part, str) else part(machine or Machine.here()) for part in parts))

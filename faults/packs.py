@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from .machine import Machine
+from .messages import Message, say
 from .records import Finding
 
 # Their models have a type of their own, to which no node of ours connects. By name: how their nodes begin.
@@ -35,26 +36,26 @@ def pack_in(text: str) -> str:
 
 
 def attributed(found: Finding, machine: Machine) -> Finding:
-    said = f"{found.impact} It happened in the node pack {machine.pack}."
+    said = say("pack.happened-in", impact=found.impact, pack=machine.pack)
     return replace(found, impact=said) if machine.pack else found
 
 
-def without_sage(machine: Machine) -> str:
+def without_sage(machine: Machine) -> Message:
     if machine.pack in WRAPPERS:
-        return f"To turn Sage off, set `attention_mode` to sdpa on {machine.pack}'s model loader."
+        return say("sage.off-in-wrapper", pack=machine.pack)
     if machine.pack == "KJNodes":
-        return "To turn Sage off, set `sage_attention` to disabled on the KJNodes node."
-    return "Start ComfyUI without `--use-sage-attention`, and set any attention option on a node to sdpa."
+        return say("sage.off-in-kjnodes")
+    return say("sage.off")
 
 
-def without_compile(machine: Machine) -> str:
+def without_compile(machine: Machine) -> Message:
     if machine.pack in WRAPPERS:
         name = "torch_compile_args" if machine.pack == "SeedVR2" else "compile_args"
-        return f"To turn compiling off, disconnect `{name}` on {machine.pack}'s loaders."
-    return "To turn compiling off, bypass the compile node, or disconnect the loader's compile settings."
+        return say("compile.off-in-wrapper", name=name, pack=machine.pack)
+    return say("compile.off")
 
 
-def update(machine: Machine) -> str:
+def update(machine: Machine) -> Message:
     if machine.pack:
-        return f"Update {machine.pack} in ComfyUI-Manager."
-    return "Update the pack of the node that failed in ComfyUI-Manager."
+        return say("pack.update", pack=machine.pack)
+    return say("pack.update-unknown")

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .machine import Machine
+from .messages import make, say
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
@@ -14,7 +15,9 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 VAGUE, LIKELY, CERTAIN = range(3)
 LAYER = -1  # It tells only in which library a job failed, and counts where nothing else is known of that job.
 
-Fix = str | Callable[[Machine], str]
+# Words, advice that depends on the machine, or several of these in a row, of which one may be plain words.
+Advice = str | Callable[[Machine], str]
+Fix = Advice | tuple[Advice, ...]
 
 
 class Sign(NamedTuple):
@@ -48,6 +51,18 @@ class Fault:
     optional: Severity | None = None  # the severity where a program says that it can do without the library
     special: tuple[tuple[str, Fix], ...] = ()  # other fixes, each for evidence that has its pattern
 
+    def __post_init__(self) -> None:
+        """The entry's own words become messages, with ids such as `triton-missing.title`."""
+        own = {name: _named(getattr(self, name), f"{self.id}.{name}") for name in ("title", "impact", "fix")}
+        others = ((when, _named(fix, f"{self.id}.fix-{n}")) for n, (when, fix) in enumerate(self.special, 2))
+        vars(self).update(own, special=tuple(others))
+
+
+def _named(words: Any, message_id: str) -> Any:
+    if isinstance(words, tuple):
+        return tuple(_named(part, message_id) for part in words)
+    return make(message_id, words, {}) if type(words) is str else words
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -63,7 +78,7 @@ class Finding:
     def memory(self) -> str:
         """The words that mark a remembered finding; empty for a new one."""
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.remembered))
-        return f"Remembered from {when}, and not tried again:" if self.remembered else ""
+        return say("finding.remembered", when=when) if self.remembered else ""
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value or name != "remembered"}

@@ -3,8 +3,9 @@
 import re
 
 from .machine import Machine
+from .messages import Message, join, say
 
-_NAMES = {"cmd": "Command Prompt", "powershell": "PowerShell", "posix": "a terminal"}
+_NAMES = {"cmd": "shell.cmd", "powershell": "shell.powershell"}
 
 
 def shell_of(machine: Machine) -> str:
@@ -30,24 +31,27 @@ def python(machine: Machine) -> str:
     return f"{'& ' * (shell == 'powershell')}{program}{' -s' * (machine.python_kind == 'portable')}"
 
 
-def run(machine: Machine, *commands: str, lead: str = "Close ComfyUI and run") -> str:
-    """A sentence, then each command on its own line, indented by four spaces."""
-    lines = "".join(f"\n    {command}" for command in commands)
-    return f"{lead} this in {_NAMES.get(shell_of(machine), 'a terminal')}:{lines}"
+def commands(*lines: str) -> str:
+    """Each on its own line and indented by four spaces, which is how the page knows a command."""
+    return "\n".join(f"    {line}" for line in lines)
 
 
-def pip(machine: Machine, arguments: str, lead: str = "Close ComfyUI and run") -> str:
+def run(machine: Machine, *lines: str, lead: str = "run.closed") -> Message:
+    """A sentence that names the shell, and then the commands. `lead` is the sentence's id."""
+    return join("\n", [say(lead, shell=say(_NAMES.get(shell_of(machine), "shell.posix"))), commands(*lines)])
+
+
+def pip(machine: Machine, arguments: str, lead: str = "run.closed") -> Message:
     text = run(machine, f"{python(machine)} -m pip {arguments}", lead=lead)
-    if machine.python:
-        return text
-    return (
-        f"{text}\nIn place of `python`, put the one that starts ComfyUI "
-        "(`python_embeded\\python.exe` in the portable build)."
-    )
+    return text if machine.python else join("\n", [text, say("run.which-python")])
 
 
-def set_variable(machine: Machine, name: str, value: str) -> str:
+def export(assignments: str) -> Message:
+    return join("\n", [say("run.before-start"), commands(f"export {assignments}")])
+
+
+def set_variable(machine: Machine, name: str, value: str) -> Message:
     """Set a variable so that it reaches ComfyUI."""
     if machine.system == "windows":
-        return run(machine, f"setx {name} {value}", lead="Close ComfyUI and its window, and run")
-    return f"Start ComfyUI from a terminal in which you first ran:\n    export {name}={value}"
+        return run(machine, f"setx {name} {value}", lead="run.window-closed")
+    return export(f"{name}={value}")

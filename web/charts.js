@@ -32,10 +32,10 @@ function attention({ calls, kernels = [], exact = [], repairs = [], ...figures }
   return [
     chart(words.callsByKernel, [
       ...kernels.map((row) => share(row.label, row.calls, false)),
-      ...exact.map((row) => share(words.labelled(words.exact, told(row.text)), row.calls, true)),
+      ...exact.map((row) => share(words.labelled(words.exact, told(row, "text")), row.calls, true)),
     ]),
     race(words.timeInCalls, [words.fastKernels, figures.kernel_seconds], [words.exact, figures.exact_seconds]),
-    repairs.length > 0 && note(words.labelled(words.repairs, repairs.map((row) => told(row.text)).join(", "))),
+    repairs.length > 0 && note(words.labelled(words.repairs, repairs.map((row) => told(row, "text")).join(", "))),
     figures.interpreted && note(words.interpreted),
     !!figures.redone_steps && pair(words.redoneSteps, String(figures.redone_steps)),
   ];

@@ -6,7 +6,7 @@ import { button, copy, element, update } from "./dom.js";
 import { findingCard, prose } from "./findings.js";
 import { executionIds } from "./nodes.js";
 import { ask, current } from "./server.js";
-import { told, text } from "./text.js";
+import { text, told, toldList } from "./text.js";
 import { openViewer } from "./viewer.js";
 import { activeWorkflow, rootGraph } from "./workflows.js";
 
@@ -40,7 +40,7 @@ export class CompareBox {
         !made?.result && element("p", { class: "ag-muted" }, words.compareHint),
         button(words.compareButton, () => this.#act(() => this.#prepare())),
         made?.state === "cancelled" && element("p", { class: "ag-muted" }, words.compareCancelled),
-        made?.error && element("p", { class: "ag-cause" }, told(made.error)),
+        made?.error && element("p", { class: "ag-cause" }, told(made, "error")),
         ...(made?.result ? this.#result(made.id, made.result) : []),
       ];
     });
@@ -94,8 +94,8 @@ export class CompareBox {
       ...runs.map((run) => runCard(run, result.memory)),
       runs[0].images.length > 0 && button(words.showPictures, () => openViewer(runs)),
       element("h4", {}, words.recommendation),
-      element("p", { class: "ag-summary ag-advice" }, told(recommendation.text)),
-      ...[...recommendation.by_hand, ...result.notes].map((note) => element("p", { class: "ag-muted" }, ...prose(told(note)))),
+      element("p", { class: "ag-summary ag-advice" }, told(recommendation, "text")),
+      ...[...toldList(recommendation, "by_hand"), ...toldList(result, "notes")].map((note) => element("p", { class: "ag-muted" }, ...prose(note))),
       !changes && !recommendation.by_hand.length && element("p", { class: "ag-muted" }, words.alreadySo),
       Object.keys(recommendation.switches).length > 0 && element("p", { class: "ag-muted" }, words.setsSwitches),
       element(
@@ -137,7 +137,7 @@ function runCard(run, memory) {
     "div",
     { class: "ag-run", "data-run": run.name },
     element("h4", {}, words.variants[run.name]),
-    run.summary && element("p", { class: "ag-muted" }, told(run.summary)),
+    run.summary && element("p", { class: "ag-muted" }, told(run, "summary")),
     run.step_seconds !== null && pair(words.stepTime(run.steps), seconds(run.step_seconds) + spread),
     pair(words.peak[memory], `${(run.peak_bytes / 2 ** 30).toFixed(2)} GB`),
     (run.identical || run.psnr !== null) && pair("PSNR", run.psnr === null ? words.identical : `${run.psnr.toFixed(1)} dB`),

@@ -129,9 +129,9 @@ async function answerTo({ name, content }) {
     // Read first: sending a file that cannot be read fails as if the server were away.
     const bytes = await ends.arrayBuffer().catch(() => Promise.reject(new Error(words.unreadable)));
     /** @type {Report} */
-    const { note, findings } = await ask("explain", new Blob([bytes]));
-    const notes = [cut ? words.logCut : "", told(note)].filter(Boolean).map((one) => element("p", { class: "ag-summary" }, one));
-    return [...heading, ...notes, ...findings.map((finding) => findingCard(finding))];
+    const report = await ask("explain", new Blob([bytes]));
+    const notes = [cut ? words.logCut : "", told(report, "note")].filter(Boolean).map((one) => element("p", { class: "ag-summary" }, one));
+    return [...heading, ...notes, ...report.findings.map((finding) => findingCard(finding))];
   } catch (error) {
     return [...heading, element("p", { class: "ag-cause" }, error instanceof Error ? error.message : "")];
   }

@@ -25,8 +25,8 @@ export function findingCard(finding, sources = []) {
     element("h4", {}, titleOf(finding)),
     !!finding.remembered &&
       element("p", { class: "ag-muted" }, words.remembered(new Date(1000 * finding.remembered).toLocaleString(language()))),
-    element("p", {}, ...prose(told(finding.impact))),
-    fixBlock(told(finding.fix), words.fix),
+    element("p", {}, ...prose(told(finding, "impact"))),
+    fixBlock(told(finding, "fix"), words.fix),
     element(
       "details",
       {},

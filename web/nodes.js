@@ -9,7 +9,7 @@ import { mainProblem, stateMark, worstFirst } from "./statuses.js";
 import { language, text, titleOf, told } from "./text.js";
 import { disown, ownStatuses, rootGraph } from "./workflows.js";
 
-/** @type {Record<string, Guard | undefined>} */
+/** @type {Record<string, NodeGuard | undefined>} */
 const GUARD_OF = {
   AccelGuardAttention: "attention",
   AccelGuardCompile: "compile",
@@ -21,7 +21,7 @@ const GUARD_SIZE = { width: 320, height: 112 };
 const DIAGNOSTICS_SIZE = { width: 420, height: 260 };
 const MARGIN = 10;
 
-/** @type {WeakMap<GraphNode, { guard: Guard, body: HTMLElement }>} */
+/** @type {WeakMap<GraphNode, { guard: NodeGuard, body: HTMLElement }>} */
 const widgets = new WeakMap();
 /**
  * Nodes that the user has added since the last painting, and not the loading of a workflow.
@@ -111,21 +111,22 @@ function guardBody(status, numbered) {
       problem && button(words.showFix, () => showFinding(problem.id), "ag-small"),
     ),
     problem && element("p", { class: "ag-cause" }, titleOf(problem)),
-    status.part !== "unused" && element("p", { class: "ag-summary" }, told(status.summary)),
+    status.part !== "unused" && element("p", { class: "ag-summary" }, told(status, "summary")),
     status.part === "cached" && muted(words.fromCache),
   ];
 }
 
 /** @param {NodeStatus} status */
-function diagnosticsBody({ state, summary, findings }) {
+function diagnosticsBody(status) {
+  const { state, summary, findings } = status;
   const words = text();
-  if (state === "busy") return [mark("busy", words.checking), muted(told(summary))];
-  const [verdict, ...details] = summary.split("\n");
+  if (state === "busy") return [mark("busy", words.checking), muted(told(status, "summary"))];
+  const [verdict, ...details] = told(status, "summary").split("\n");
   const worst = findings.find((finding) => finding.severity !== "info");
   return [
-    mark(worst?.severity ?? (verdict.startsWith("No problem") ? "ok" : "info"), told(verdict)),
+    mark(worst?.severity ?? (summary.startsWith("No problem") ? "ok" : "info"), verdict),
     ...findings.map((finding) => findingCard(finding)),
-    ...details.map(told).map(muted),
+    ...details.map(muted),
   ];
 }
 

@@ -10,7 +10,7 @@ import { ask, current } from "./server.js";
 import { abilityLines, saveScript } from "./setup.js";
 import { GUARDS, headline, latest, problems, stateMark, worstFirst } from "./statuses.js";
 import { Switches } from "./switches.js";
-import { language, text, told } from "./text.js";
+import { language, text, told, toldRows } from "./text.js";
 import { forgetCauses } from "./toasts.js";
 
 export class Panel {
@@ -167,9 +167,9 @@ function guardLine(guard, statuses) {
 function progress({ progress, result, error }) {
   const words = text();
   if (progress) {
-    const { done, total, step, waiting } = progress;
+    const { done, total, waiting } = progress;
     const bar = element("progress", { "aria-label": words.checking, ...(total && { max: `${total}`, value: `${done}` }) });
-    const doing = total ? words.checkingStep(done + 1, total, told(step)) : words.checking;
+    const doing = total ? words.checkingStep(done + 1, total, told(progress, "step")) : words.checking;
     return [bar, element("p", { class: "ag-muted" }, waiting ? words.waitingForJob : doing)];
   }
   if (error) return [element("p", { class: "ag-cause" }, words.labelled(words.checkFailed, error))];
@@ -181,7 +181,7 @@ function progress({ progress, result, error }) {
 }
 
 /** @param {Report} report */
-function machine({ facts, checks }) {
+function machine(report) {
   const words = text();
   const kinds = /** @type {const} */ ({ ok: "ok", failed: "error", skipped: "idle", crashed: "warning" });
   return element(
@@ -191,14 +191,14 @@ function machine({ facts, checks }) {
     element(
       "dl",
       {},
-      ...Object.entries(facts).flatMap(([name, value]) => [element("dt", {}, told(name)), element("dd", {}, told(value))]),
+      ...toldRows(report, "facts").flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
     ),
-    ...checks.map(({ name, status, detail }) =>
+    ...report.checks.map((check) =>
       element(
         "div",
         { class: "ag-check" },
-        element("div", { class: "ag-row" }, told(name), mark(kinds[status], words.checks[status])),
-        detail && element("p", { class: "ag-muted" }, told(detail)),
+        element("div", { class: "ag-row" }, told(check, "name"), mark(kinds[check.status], words.checks[check.status])),
+        check.detail && element("p", { class: "ag-muted" }, told(check, "detail")),
       ),
     ),
   );

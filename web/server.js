@@ -26,7 +26,7 @@ export async function ask(route, body) {
   const reply = await api.fetchApi(`/accelguard/${route}`, options).catch(() => null);
   if (!reply) throw new Error(text().unreachable);
   const data = await reply.json().catch(() => null);
-  if (!reply.ok || !data) throw new Error(data?.error ? told(data.error) : `${reply.status} ${reply.statusText}`);
+  if (!reply.ok || !data) throw new Error(data?.error ? told(data, "error") : `${reply.status} ${reply.statusText}`);
   return data;
 }
 

@@ -42,7 +42,8 @@ export function stateMark({ state, ending, part }, suffix = "") {
  *
  * @param {GuardStatus} status
  */
-export function headline({ figures, state, summary, ending }) {
+export function headline(status) {
+  const { figures, state, ending } = status;
   const words = text();
   if (state !== "busy" && !ending) {
     if (figures.calls) {
@@ -58,7 +59,7 @@ export function headline({ figures, state, summary, ending }) {
     );
     if (steps.length) return steps.join(" · ");
   }
-  return told(summary.split("\n")[0]);
+  return told(status, "summary").split("\n")[0];
 }
 
 /** @param {NodeStatus} status */
@@ -77,6 +78,7 @@ export function problems(state) {
   const words = text();
   const statuses = new Set([
     ...GUARDS.flatMap((guard) => latest(state, guard)),
+    ...latest(state, "sampler"),
     ...latest(state, "diagnostics"),
     ...ownStatuses(state),
   ]);

@@ -1,10 +1,16 @@
 import { app } from "../../scripts/app.js";
 import { en } from "./text/en.js";
+import { translate } from "./text/messages.js";
 import { translator } from "./text/translate.js";
 import { zh } from "./text/zh.js";
 import { zhServer } from "./text/zh-server.js";
 
 const inChinese = translator(zhServer);
+
+/** @type {Record<string, string>} Without it, the server's words are shown in English. */
+const zhMessages = await fetch(new URL("text/zh-messages.json", import.meta.url), { cache: "no-cache" })
+  .then((reply) => reply.json())
+  .catch(() => ({}));
 
 /** The frontend's "zh" is Simplified Chinese. */
 export const language = () => (app.extensionManager.setting.get("Comfy.Locale") === "zh" ? "zh" : "en");
@@ -12,8 +18,23 @@ export const language = () => (app.extensionManager.setting.get("Comfy.Locale") 
 /** The page's own words. */
 export const text = () => ({ en, zh })[language()];
 
-/** @param {string} said by the server */
-export const told = (said) => (language() === "zh" ? inChinese(said) : said);
+/** @type {(english: string, message?: Message | string) => string} */
+const shown = (english, message) =>
+  language() !== "zh" ? english : typeof message === "object" ? (translate(message, zhMessages) ?? english) : inChinese(english);
+
+/**
+ * A field that holds the server's words, in the user's language.
+ *
+ * @type {<Field extends string>(data: Told & { [name in Field]?: string }, field: Field) => string}
+ */
+export const told = (data, field) => shown(data[field] ?? "", data.messages?.[field]);
+
+/** @type {<Field extends string>(data: Told & { [name in Field]: string[] }, field: Field) => string[]} */
+export const toldList = (data, field) => data[field].map((item, n) => shown(item, data.messages?.[field]?.[n]));
+
+/** @type {<Field extends string>(data: Told & { [name in Field]?: Record<string, string> }, field: Field) => string[][]} */
+export const toldRows = (data, field) =>
+  Object.entries(data[field] ?? {}).map((row, n) => row.map((cell, side) => shown(cell, data.messages?.[field]?.[n]?.[side])));
 
 /** @param {Finding} finding */
-export const titleOf = (finding) => told(finding.title);
+export const titleOf = (finding) => told(finding, "title");

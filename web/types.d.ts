@@ -17,11 +17,27 @@ interface WithDomWidgets {
 type DomWidget = import("@comfyorg/comfyui-frontend-types").DOMWidget<HTMLElement, string>;
 
 type Severity = "error" | "warning" | "info";
-type Guard = "attention" | "compile" | "vae" | "diagnostics";
+type NodeGuard = "attention" | "compile" | "vae" | "diagnostics";
+/** "sampler" tells of a sampler that gave NaN with no accelerator at work. */
+type Guard = NodeGuard | "sampler";
 type Switch = "shield" | "attention" | "compile" | "vae";
 type GuardState = "busy" | "working" | "degraded" | "off";
 
-interface Finding {
+/** `args` are by name, or are the parts that a `join.` id puts in a row. */
+interface Message {
+  id: string;
+  args: Record<string, Message | string | number> | (Message | string)[];
+}
+
+/**
+ * Beside the fields that hold English, by their names: a message; for a list, one for each item; for an
+ * object such as `facts`, a pair for each row. Words with no id are left out, or stand there as they are.
+ */
+interface Told {
+  messages?: Record<string, any>;
+}
+
+interface Finding extends Told {
   id: string;
   severity: Severity;
   title: string;
@@ -32,7 +48,7 @@ interface Finding {
   remembered?: number;
 }
 
-interface Report {
+interface Report extends Told {
   findings: Finding[];
   facts: Record<string, string>;
   checks: { name: string; status: "ok" | "failed" | "skipped" | "crashed"; detail: string }[];
@@ -43,14 +59,14 @@ interface Report {
 }
 
 /** The reply of /accelguard/setup. */
-interface SetUp {
+interface SetUp extends Told {
   steps: { id: string; title: string; command: string }[];
   notes: string[];
   file: string;
   script: string;
 }
 
-interface ComparedRun {
+interface ComparedRun extends Told {
   name: "plain" | "attention" | "compiled";
   /** How many were timed, their mean, and their standard deviation. */
   steps: number;
@@ -74,7 +90,7 @@ interface ComparedRun {
   repaid_after?: number | null;
 }
 
-interface Comparison {
+interface Comparison extends Told {
   runs: ComparedRun[];
   recommendation: {
     use: Record<"attention" | "compile", boolean>;
@@ -118,7 +134,7 @@ interface Figures {
   decode?: VaeRun;
 }
 
-interface GuardStatus {
+interface GuardStatus extends Told {
   node: string;
   guard: Guard;
   state: GuardState;

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...faults import CATALOGUE, Severity, builds, finding, recognise
+from ...faults import CATALOGUE, Severity, builds, finding, recognise, say
 from ..snapshot import Gpu, Snapshot
 from . import overview
 from .terms import PlannedTrial, Problem, Question
@@ -23,7 +23,9 @@ def driver(snapshot: Snapshot) -> Iterator[Question]:
         return
     vendor, version = overview.torch_vendor(snapshot), snapshot.version("torch")
     wrong = _wrong_build(snapshot, vendor)
-    yield Question("torch build", "torch's build", version, [wrong] if wrong else [], needs=["import torch"])
+    yield Question(
+        "torch build", say("check.torch-build"), version, [wrong] if wrong else [], needs=["import torch"]
+    )
     if not vendor:
         return
     old = _old_driver(snapshot)
@@ -35,9 +37,11 @@ def driver(snapshot: Snapshot) -> Iterator[Question]:
         # A container that was given no GPU still sees its host's cards.
         severity: Severity = "error" if listed[0].memory else "warning"
         problems = [old or Problem(named, evidence.strip(), severity)]
-    detail = ", ".join(gpu.name for gpu in overview.cards(snapshot)) or "no GPU"
+    detail = ", ".join(gpu.name for gpu in overview.cards(snapshot)) or say("check.no-gpu")
     plan = PlannedTrial("diagnostics.collect.trials:devices", {}, "gpu-not-found", gpu=True, severity="error")
-    yield Question("devices", "find the GPUs", detail, problems, [old] if old else [], plan, ["torch build"])
+    yield Question(
+        "devices", say("check.devices"), detail, problems, [old] if old else [], plan, ["torch build"]
+    )
 
 
 def _wrong_build(snapshot: Snapshot, vendor: str) -> Problem | None:
@@ -85,7 +89,7 @@ def kernels(snapshot: Snapshot) -> Iterator[Question]:
         plan = PlannedTrial(
             "diagnostics.collect.trials:kernel", arguments, "gpu-kernel-failed", gpu=True, severity=severity
         )
-        name = f"run a kernel on {gpu.device}"
+        name = say("check.kernel", device=gpu.device)
         yield Question(f"kernel {gpu.device}", name, gpu.name, (), suspects, plan, ["devices"])
 
 
@@ -112,7 +116,7 @@ def _serves(arch: str, sm: int) -> bool:
 
 def attention(snapshot: Snapshot) -> Iterator[Question]:
     """On the first GPU, or on the CPU under Triton's interpreter."""
-    gpu = next(iter(overview.cards(snapshot)), None)
+    gpu = overview.first_card(snapshot)
     interpreted = snapshot.system.variables.get("TRITON_INTERPRET") == "1"
     if not (any(map(snapshot.library, _ATTENTION_LIBRARIES)) and (gpu or interpreted)):
         return
@@ -127,7 +131,13 @@ def attention(snapshot: Snapshot) -> Iterator[Question]:
     )
     needs = ["import torch", "devices", f"kernel {device}"]
     yield Question(
-        "attention", "list the attention kernels", ", ".join(names) or "none", problems, (), plan, needs
+        "attention",
+        say("check.list-kernels"),
+        ", ".join(names) or say("fact.none"),
+        problems,
+        (),
+        plan,
+        needs,
     )
     working = {name for name in names if (found := snapshot.answer(f"attention {name}")) and found.errors}
     for name in names:
@@ -140,9 +150,7 @@ def attention(snapshot: Snapshot) -> Iterator[Question]:
         detail, problems = "", []
         if result := snapshot.answer(key):
             worst = max(result.errors.values(), default=None)
-            detail = (
-                "not offered here" if worst is None else f"off by at most {worst:.3f} from exact attention"
-            )
+            detail = say("check.not-offered") if worst is None else say("check.off-by", error=f"{worst:.3f}")
             problems = [
                 Problem(
                     note or seen.fault,
@@ -160,7 +168,7 @@ def attention(snapshot: Snapshot) -> Iterator[Question]:
             gpu=bool(gpu),
             ruled_out=tuple(CATALOGUE) if note else (),
         )
-        yield Question(key, f"run the attention kernel {name}", detail, problems, (), plan, needs)
+        yield Question(key, say("check.attention-kernel", name=name), detail, problems, (), plan, needs)
 
 
 def convolutions(snapshot: Snapshot) -> Iterator[Question]:
@@ -176,7 +184,7 @@ def convolutions(snapshot: Snapshot) -> Iterator[Question]:
         )
         yield Question(
             f"convolution {gpu.device}",
-            f"run a 3D convolution on {gpu.device}",
+            say("check.convolution", device=gpu.device),
             dtype,
             plan=replace(plan, gpu=bool(gpu.vendor)),
             needs=["import torch", f"kernel {gpu.device}"],
@@ -188,9 +196,9 @@ def watchdog(snapshot: Snapshot) -> Iterator[Question]:
     seconds, resets = snapshot.watchdog.seconds, snapshot.watchdog.resets
     if seconds is None or not overview.cards(snapshot):
         return
-    detail = f"Windows ends GPU work that takes over {seconds} s" if seconds else "switched off"
+    detail = say("check.watchdog-after", seconds=seconds) if seconds else say("check.watchdog-off")
     problems = []
     if resets and 0 < seconds < 60:
         evidence = f"{detail}. Its event log shows {resets} such reset(s) in the last seven days."
         problems = [Problem("gpu-watchdog-timeout", evidence, "warning")]
-    yield Question("watchdog", "GPU watchdog", detail, problems)
+    yield Question("watchdog", say("check.watchdog"), detail, problems)

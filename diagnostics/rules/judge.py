@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ...faults import CATALOGUE, Finding, Machine, finding
+from ...faults import CATALOGUE, Finding, Machine, finding, join, say
 from ...faults.records import SEVERITIES
 from ...runtime import causes
 from ...runtime.child import Outcome
@@ -46,12 +46,12 @@ def report(snapshot: Snapshot) -> Report:
     judged = judge(snapshot)
     facts = overview.facts(snapshot)
     if judged.untried and snapshot.trials:
-        facts["Not tried"] = ", ".join(question.name for question, _ in judged.untried)
+        facts[say("fact.not-tried")] = join(", ", (question.name for question, _ in judged.untried))
     elif judged.untried:
-        facts["Not tried"] = "anything; this is a quick check of versions and files"
+        facts[say("fact.not-tried")] = say("fact.quick-check")
     findings = sorted(judged.findings, key=lambda found: SEVERITIES.index(found.severity))
     able, left_out = abilities.abilities(snapshot, judged.causes), abilities.left_out(snapshot, judged.asked)
-    left_out |= {question.name: "It has not been tried yet." for question, _ in judged.untried}
+    left_out |= {question.name: say("check.not-yet") for question, _ in judged.untried}
     return Report(findings, facts, judged.checks, abilities=able, left_out=left_out)
 
 
@@ -62,7 +62,7 @@ def judge(snapshot: Snapshot) -> Judgement:
         judged.asked.append(question.key)
         if root := next((roots[key] for key in question.needs if key in roots), None):
             roots[question.key] = judged.causes[question.key] = root
-            judged.checks.append(Check(question.name, "skipped", f"because of {root}"))
+            judged.checks.append(Check(question.name, "skipped", say("check.because-of", fault=root)))
             continue
         trial = snapshot.trials.get(question.key) if question.plan else None
         if question.plan and not trial:
@@ -80,7 +80,7 @@ def judge(snapshot: Snapshot) -> Judgement:
                 Check(question.name, status, ", ".join(dict.fromkeys(f.id for f in findings)))
             )
         elif trial and trial.status == "out-of-memory":
-            judged.checks.append(Check(question.name, "skipped", "too little memory is free to try it now"))
+            judged.checks.append(Check(question.name, "skipped", say("check.short-of-memory")))
         elif trial or (question.detail and not question.plan):
             judged.checks.append(Check(question.name, "ok", question.detail))
     return judged

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...faults import Severity, builds, finding, shell
+from ...faults import Severity, builds, finding, say, shell
 from ..snapshot import Library, Snapshot
 from . import overview
 from .terms import PlannedTrial, Problem, Question
@@ -27,15 +27,15 @@ def torch(snapshot: Snapshot) -> Iterator[Question]:
     library, other, elsewhere = snapshot.library("torch"), snapshot.python.of_comfyui, ""
     if other:
         path = shell.quote(other, shell.shell_of(overview.machine(snapshot)))
-        elsewhere = f"Run doctor again with `--python {path}`, the Python beside this ComfyUI."
+        elsewhere = say("fix.other-python", path=path)
     if not (library and library.origin):
         problem = Problem("torch-missing", f"{snapshot.python.path} finds no torch.", fix=elsewhere)
-        yield Question("import torch", "import torch", problems=[problem])
+        yield Question("import torch", say("check.import", module="torch"), problems=[problem])
         return
     if other:
         evidence = f"This report is about {snapshot.python.path}."
         yield Question(
-            "python", "ComfyUI's Python", problems=[Problem("other-python", evidence, fix=elsewhere)]
+            "python", say("check.python"), problems=[Problem("other-python", evidence, fix=elsewhere)]
         )
     yield _import(snapshot, "torch", library, [], severity="error")
 
@@ -50,14 +50,18 @@ def companions(snapshot: Snapshot) -> Iterator[Question]:
         elif module == "triton" and snapshot.library("sageattention"):
             evidence = "SageAttention is installed, and imports Triton, which is not."
             problem = Problem("triton-missing", evidence)
-            yield Question("import triton", "import triton", problems=[problem], needs=["import torch"])
+            name = say("check.import", module=module)
+            yield Question("import triton", name, problems=[problem], needs=["import torch"])
     if problem_found := triton_mismatch(snapshot):
         yield Question(
-            "triton version", "Triton's version", problems=[problem_found], needs=["import triton"]
+            "triton version", say("check.triton-version"), problems=[problem_found], needs=["import triton"]
         )
     if problem_found := _old_sage(snapshot.version("sageattention")):
         yield Question(
-            "sage version", "Sage's version", problems=[problem_found], needs=["import sageattention"]
+            "sage version",
+            say("check.sage-version"),
+            problems=[problem_found],
+            needs=["import sageattention"],
         )
 
 
@@ -89,14 +93,14 @@ def _old_sage(version: str) -> Problem | None:
 def _import(
     snapshot: Snapshot, module: str, library: Library, needs: list[str], severity: Severity | None = None
 ) -> Question:
-    fault, name = _FAULTS[module], f"import {module}"
+    fault, name = _FAULTS[module], say("check.import", module=module)
     install = _install(snapshot, module, library)
     mismatch = "" if module in ("torch", "triton") else mismatch_of(snapshot, module, library)
     plan = PlannedTrial(
         "diagnostics.collect.trials:import_library", {"module": module}, fault, severity=severity
     )
     suspects = [Problem(fault, mismatch)] if mismatch and not install else []
-    return Question(name, name, library.version, [install] if install else [], suspects, plan, needs)
+    return Question(str(name), name, library.version, [install] if install else [], suspects, plan, needs)
 
 
 def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | None:
@@ -107,7 +111,7 @@ def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | Non
     if not library.origin:
         if not library.copies:
             folder = _inside(snapshot, library.folder, module)
-            fix = f"Close ComfyUI and delete the folder `{folder}`."
+            fix = say("fix.delete-folder", folder=folder)
             return Problem("install-incomplete", f"{folder} is a leftover folder, not a library.", fix=fix)
         copy = library.copies[0]
         evidence = f"pip lists {copy.project} {copy.version} in {copy.folder}, but its files are gone."
@@ -116,7 +120,7 @@ def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | Non
         names = " and ".join(f"{copy.project} {copy.version}" for copy in beside)
         projects = " ".join(dict.fromkeys(copy.project for copy in beside))
         remove = shell.pip(machine, f"uninstall -y {projects}")
-        fix = f"{remove}\nRepeat that until pip finds none of them. Then: {again}"
+        fix = say("fix.remove-all-copies", remove=remove, again=again)
         return Problem(
             "install-doubled", f"{names} are installed over each other in {library.folder}.", fix=fix
         )
@@ -130,9 +134,9 @@ def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | Non
             f"`import {module}` finds {path} ({library.version or 'not installed by pip'}), "
             f"which hides {other.project} {other.version} in {other.folder}."
         )
-        fix = f"If the first is not the one that you want, close ComfyUI and rename `{path}`."
+        fix = say("fix.rename-copy", path=path)
         if beside:
-            fix = shell.pip(machine, f"uninstall -y {library.project}", "To use the hidden one, run")
+            fix = shell.pip(machine, f"uninstall -y {library.project}", "run.use-hidden")
         return Problem("install-shadowed", evidence, fix=fix)
     return None
 

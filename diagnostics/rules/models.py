@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...faults import builds
+from ...faults import builds, join, say
 from ..collect.model_header import BITS
 from ..snapshot import Gpu, Model, Snapshot
 from . import overview
@@ -11,15 +11,18 @@ from .gpu import capability
 from .terms import PlannedTrial, Problem, Question, size
 
 _FIRST_TORCH = {"F8_E4M3": (2, 1), "F8_E5M2": (2, 1), "F8_E8M0": (2, 7), "F4": (2, 8)}
-_DOWNLOAD = "Download {} again, with the site's download button, and compare its size with the site's."
 
 
 def models(snapshot: Snapshot) -> Iterator[Question]:
-    gpu = next(iter(overview.cards(snapshot)), Gpu())
+    gpu = overview.first_card(snapshot) or Gpu()
     for index, model in enumerate(snapshot.models):
         key, name = f"model {index}", re.split(r"[\\/]", model.path)[-1]
         if model.damage:
-            fix = "Give it its own file ending." if "rename it" in model.damage else _DOWNLOAD.format(name)
+            fix = (
+                say("fix.file-ending")
+                if "rename it" in model.damage
+                else say("fix.download-again", name=name)
+            )
             problems = [Problem("model-file-corrupt", f"{model.path}: {model.damage}.", fix=fix)]
         elif model.other_format:
             problems = [Problem("model-not-checked", f"{model.path} is {model.other_format}.")]
@@ -27,9 +30,14 @@ def models(snapshot: Snapshot) -> Iterator[Question]:
             problems = [
                 Problem("model-dtype-unsupported", f"{name} {x}") for x in _types(snapshot, gpu, model)
             ]
-        types = ", ".join(f"{size(count)} of {dtype}" for dtype, count in sorted(model.dtypes.items()))
+        types = join(
+            ", ", (say("model.share", size=size(n), dtype=dtype) for dtype, n in sorted(model.dtypes.items()))
+        )
         yield Question(
-            key, f"read {name}", model.other_format or f"{model.tensors} tensors, {types}", problems
+            key,
+            say("check.read-model", name=name),
+            model.other_format or say("model.tensors", tensors=model.tensors, types=types),
+            problems,
         )
         if snapshot.memory.total:
             yield _memory(snapshot, gpu, model, name, key)
@@ -67,29 +75,32 @@ def _fp8(snapshot: Snapshot, gpu: Gpu, names: str) -> Question:
     plan = PlannedTrial(
         "compile.triton_trials:assemble", arguments, "fp8-unsupported-arch", severity="warning"
     )
-    return Question(
-        "assemble fp8", f"compile fp8 e4m3 for {names}", gpu.arch, (), suspects, plan, ["assemble"]
-    )
+    return Question("assemble fp8", say("check.fp8", names=names), gpu.arch, (), suspects, plan, ["assemble"])
 
 
 def _memory(snapshot: Snapshot, gpu: Gpu, model: Model, name: str, key: str) -> Question:
     """Loading maps the file and copies its weights. Windows counts the mapping too; Linux can drop it."""
     memory, windows = snapshot.memory, snapshot.system.name == "windows"
     peak = model.size * (2 if windows else 1)
-    swap = "page file" if windows else "swap"
-    detail = (
-        f"Loading {name} ({size(model.size)}) needs about {size(peak)} at its peak. "
-        f"{size(memory.available)} of RAM and {size(memory.swap_free)} of {swap} are free."
+    swap = overview.swap_name(snapshot)
+    detail = say(
+        "model.loading",
+        name=name,
+        size=size(model.size),
+        peak=size(peak),
+        ram=size(memory.available),
+        swap_free=size(memory.swap_free),
+        swap=swap,
     )
     if gpu.memory and model.size > gpu.memory:
-        detail += f" It is larger than the GPU's {size(gpu.memory)}, so part of it stays in RAM."
+        detail = join(" ", [detail, say("model.larger-than-gpu", size=size(gpu.memory))])
     problems = []
     if peak > memory.available:
         # What is in use now may be other models, which ComfyUI would unload.
         hopeless = peak > memory.total + (memory.swap or 0)
-        impact = (
-            "Loading it is likely to fail." if hopeless else f"Loading it may spill into the {swap}, or fail."
-        )
-        title = "A model needs more RAM than is free"
-        problems = [Problem("ram-exhausted", detail, "error" if hopeless else "warning", "", impact, title)]
-    return Question(f"{key} memory", f"memory for {name}", detail, problems, needs=[key])
+        impact = say("model.will-fail") if hopeless else say("model.may-spill", swap=swap)
+        title = say("model.too-large")
+        problems = [
+            Problem("ram-exhausted", str(detail), "error" if hopeless else "warning", "", impact, title)
+        ]
+    return Question(f"{key} memory", say("check.model-memory", name=name), detail, problems, needs=[key])

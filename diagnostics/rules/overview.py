@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ...faults import Machine
+from ...faults import Machine, Message, join, say
 from ..collect.libraries import PROJECTS
 from ..snapshot import Gpu, Snapshot
 from .terms import size
 
 _VENDORS = ("nvidia", "amd", "apple", "intel")
-_KINDS = {"portable": "portable build", "desktop": "ComfyUI Desktop"}
+_KINDS = {"portable": say("fact.portable"), "desktop": "ComfyUI Desktop"}
 
 
 def torch_vendor(snapshot: Snapshot) -> str:
@@ -31,6 +31,15 @@ def cards(snapshot: Snapshot) -> list[Gpu]:
         return []
     kind = "xpu" if vendor == "intel" else "cuda"
     return [replace(g, device="mps" if vendor == "apple" else f"{kind}:{n}") for n, g in enumerate(listed)]
+
+
+def first_card(snapshot: Snapshot) -> Gpu | None:
+    """The one that ComfyUI works on."""
+    return next(iter(cards(snapshot)), None)
+
+
+def swap_name(snapshot: Snapshot) -> Message:
+    return say("memory.page-file") if snapshot.system.name == "windows" else say("memory.swap")
 
 
 def gpus_hidden(snapshot: Snapshot) -> bool:
@@ -64,29 +73,33 @@ def machine(snapshot: Snapshot, gpu: Gpu | None = None) -> Machine:
 
 
 def facts(snapshot: Snapshot) -> dict[str, str]:
-    system, python, memory = snapshot.system, snapshot.python, snapshot.memory
+    system, python = snapshot.system, snapshot.python
     used = cards(snapshot)
     unused = [gpu for gpu in snapshot.gpus if gpu.vendor not in {card.vendor for card in used}]
     libraries = {module: library for module in PROJECTS if (library := snapshot.library(module))}
-    swap = "page file" if system.name == "windows" else "swap"
+    absent = [module for module in PROJECTS if module not in libraries and snapshot.libraries is not None]
     shown = {
-        "System": f"{system.name} {system.release}{' (WSL)' * system.wsl}".strip(),
-        "Python": f"{python.version}, {_KINDS.get(python.kind, python.kind)}, {python.path}".strip(", "),
-        "GPU": "; ".join(map(_gpu, used + unused)) or "none",
-        "Libraries": ", ".join(f"{lib.project or m} {lib.version}".strip() for m, lib in libraries.items()),
-        "Not installed": ", ".join(module for module in PROJECTS if module not in libraries),
-        "RAM": f"{size(memory.available)} free of {size(memory.total)}"
-        + (
-            "" if memory.swap is None else f", {swap} {size(memory.swap) if memory.swap >= 2**20 else 'none'}"
+        say("fact.system"): f"{system.name} {system.release}{' (WSL)' * system.wsl}".strip(),
+        say("fact.python"): join(", ", [python.version, _KINDS.get(python.kind, python.kind), python.path]),
+        say("fact.gpu"): "; ".join(map(_gpu, used + unused)) or say("fact.none"),
+        say("fact.libraries"): ", ".join(
+            f"{lib.project or m} {lib.version}".strip() for m, lib in libraries.items()
         ),
-        "Variables": " ".join(f"{name}={value}" for name, value in system.variables.items()),
-        "Comment": snapshot.comment,
+        say("fact.not-installed"): ", ".join(absent),
+        say("fact.ram"): _ram(snapshot) if snapshot.memory.total else "",
+        say("fact.variables"): " ".join(f"{name}={value}" for name, value in system.variables.items()),
+        say("fact.comment"): snapshot.comment,
     }
-    if snapshot.libraries is None:
-        del shown["Not installed"]
-    if not memory.total:
-        del shown["RAM"]
     return {name: value for name, value in shown.items() if value}
+
+
+def _ram(snapshot: Snapshot) -> Message:
+    memory = snapshot.memory
+    ram = say("fact.free", available=size(memory.available), total=size(memory.total))
+    if memory.swap is None:
+        return ram
+    amount = size(memory.swap) if memory.swap >= 2**20 else say("fact.none")
+    return say("fact.with-swap", ram=ram, swap=swap_name(snapshot), size=amount)
 
 
 def _gpu(gpu: Gpu) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...faults import Machine, shell
+from ...faults import Machine, say, shell
 from ...faults.records import SEVERITIES
 from ..snapshot import Folder, Snapshot
 from . import overview
@@ -10,10 +10,10 @@ from .terms import Problem, Question, size
 
 _GB = 2**30
 _FOLDERS = {
-    "temporary": "the temporary folder",
-    "triton": "Triton's cache",
-    "inductor": "Inductor's cache",
-    "compiled": "AccelGuard's cache",
+    "temporary": say("folder.temporary"),
+    "triton": say("folder.triton"),
+    "inductor": say("folder.inductor"),
+    "compiled": say("folder.own"),
 }
 # Triton adds up to about 170 characters, and Windows allows 260.
 _LONGEST = 90
@@ -21,8 +21,8 @@ _LONGEST = 90
 
 def gaps(snapshot: Snapshot) -> Iterator[Question]:
     for name, error in snapshot.gaps.items():
-        question = f"collect facts: {name}"
-        yield Question(question, question, problems=[Problem("check-failed", f"{question}: {error}")])
+        question = say("check.collect", name=name)
+        yield Question(str(question), question, problems=[Problem("check-failed", f"{question}: {error}")])
 
 
 def folders(snapshot: Snapshot) -> Iterator[Question]:
@@ -35,7 +35,9 @@ def folders(snapshot: Snapshot) -> Iterator[Question]:
             continue
         judged.add(folder.path)
         problems = list(_folder_problems(snapshot, key, f"{folder.path} ({name})", folder))
-        detail = folder.path + ("" if folder.free is None else f" ({size(folder.free)} free)")
+        detail = folder.path
+        if folder.free is not None:
+            detail = say("folder.free", path=folder.path, size=size(folder.free))
         yield Question(f"folder {key}", name, detail, problems)
 
 
@@ -60,14 +62,14 @@ def _folder_problems(snapshot: Snapshot, key: str, name: str, folder: Folder) ->
 def _delete(machine: Machine, folder: Folder) -> str:
     """Prose, not a command: a variable may point the cache at a folder that holds other things too."""
     path = shell.quote(folder.path, shell.shell_of(machine))
-    return f"Close ComfyUI and delete the cached files in {path}. They are rebuilt when they are needed."
+    return say("fix.delete-cached", path=path)
 
 
 def memory(snapshot: Snapshot) -> Iterator[Question]:
     found, problems = snapshot.memory, []
     if not found.total:
         return
-    detail = f"{size(found.available)} of {size(found.total)} is free"
+    detail = say("check.free-memory", available=size(found.available), total=size(found.total))
     if snapshot.system.name == "windows" and found.swap is not None and found.swap < _GB // 4:
         if overview.cards(snapshot):
             problems.append(
@@ -75,8 +77,8 @@ def memory(snapshot: Snapshot) -> Iterator[Question]:
             )
     elif found.available + found.swap_free < _GB // 2:
         evidence = f"Only {detail}, with no swap left."
-        problems.append(Problem("ram-exhausted", evidence, "warning", title="RAM is nearly full"))
-    yield Question("memory", "memory", detail, problems)
+        problems.append(Problem("ram-exhausted", evidence, "warning", title=say("memory.nearly-full")))
+    yield Question("memory", say("check.memory"), detail, problems)
 
 
 def crashes(snapshot: Snapshot) -> Iterator[Question]:
@@ -85,4 +87,4 @@ def crashes(snapshot: Snapshot) -> Iterator[Question]:
         for seen in snapshot.crashes
     ]
     if problems:
-        yield Question("crashes", "earlier crashes", problems=problems)
+        yield Question("crashes", say("check.crashes"), problems=problems)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...faults import Severity, builds
+from ...faults import Severity, builds, say
 from ..snapshot import Gpu, Snapshot, Tool
 from . import overview
 from .gpu import capability
@@ -14,7 +14,7 @@ from .terms import PlannedTrial, Problem, Question
 def triton(snapshot: Snapshot) -> Iterator[Question]:
     if not snapshot.library("triton"):
         return
-    gpu = next(iter(overview.cards(snapshot)), Gpu())
+    gpu = overview.first_card(snapshot) or Gpu()
     needs = ["import triton", "folder temporary", *([f"kernel {gpu.device}"] if gpu.device else [])]
     headers, compiler = missing_headers(snapshot), _compiler(snapshot, "c", "c-compiler-missing")
     plan = PlannedTrial(
@@ -26,7 +26,7 @@ def triton(snapshot: Snapshot) -> Iterator[Question]:
     )
     yield Question(
         "launcher",
-        "build Triton's launcher",
+        say("check.launcher"),
         snapshot.tools.get("c", Tool()).path,
         suspects=[problem for problem in (compiler, headers) if problem],
         plan=plan,
@@ -37,18 +37,16 @@ def triton(snapshot: Snapshot) -> Iterator[Question]:
         if gpu.device:
             plan = PlannedTrial("compile.triton_trials:assemble", {}, "triton-broken", gpu=True)
             yield Question(
-                "assemble", "compile a Triton kernel", gpu.name, plan=plan, needs=[*needs, "launcher"]
+                "assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=[*needs, "launcher"]
             )
         return
     ptxas, answer = snapshot.tools.get("ptxas"), snapshot.answer("assemble")
-    detail = f"ptxas {ptxas.version} for {answer.target}" if ptxas and answer else ""
+    detail = say("check.ptxas-for", version=ptxas.version, target=answer.target) if ptxas and answer else ""
     suspect = _ptxas(snapshot, ptxas, gpu) if ptxas else None
     plan = PlannedTrial(
         "compile.triton_trials:assemble", {"capability": capability(gpu) or None}, "triton-broken"
     )
-    yield Question(
-        "assemble", "assemble through ptxas", detail, (), [suspect] if suspect else [], plan, needs
-    )
+    yield Question("assemble", say("check.ptxas"), detail, (), [suspect] if suspect else [], plan, needs)
 
 
 def inductor(snapshot: Snapshot) -> Iterator[Question]:
@@ -81,7 +79,7 @@ def inductor(snapshot: Snapshot) -> Iterator[Question]:
         "compile.trial:build", {"device": device}, "inductor-failed", 400, bool(gpu), env, severity
     )
     yield Question(
-        "inductor", f"compile with Inductor on {device}", "", (), [*filter(None, suspects)], plan, needs
+        "inductor", say("check.inductor-on", device=device), "", (), [*filter(None, suspects)], plan, needs
     )
 
 

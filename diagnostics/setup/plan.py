@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...faults import Machine, builds, shell
+from ...faults.messages import rewritten, say
 from ..report import runnable
 from ..report.redact import redact_json
 from ..rules import abilities, judge, overview
@@ -47,51 +48,47 @@ class Plan:
         data: dict[str, Any] = redact_json({"schema": 1, "steps": steps, "notes": self.notes})
         for step in data["steps"]:
             step["command"] = runnable(f"    {step['command']}").strip()
-        data["notes"] = list(map(runnable, data["notes"]))
+        data["notes"] = [rewritten(note, runnable) for note in data["notes"]]
         return data
 
 
 def plan_for(snapshot: Snapshot) -> Plan:
     plan, judged = Plan(overview.machine(snapshot)), judge.judge(snapshot)
-    gpu = next(iter(overview.cards(snapshot)), None)
-    base = ("import torch", "torch build", "devices", f"kernel {gpu and gpu.device}")
+    gpu = overview.first_card(snapshot)
+    base = (*abilities.BASE, f"kernel {gpu and gpu.device}")
     obstacles = [found for found in judged.findings if found.id in map(judged.causes.get, base)]
     if obstacles and not (gpu and snapshot.answer(base[-1])):
         first = obstacles[0]
         plan.notes += [
-            f"The set-up leaves torch alone, and this must be mended first. {first.title}.",
+            say("setup.mend-first", title=first.title),
             first.fix,
         ]
     elif snapshot.libraries is None or snapshot.torch_build is None:
-        plan.notes.append("It is not known which torch this Python has, so nothing can be chosen for it.")
+        plan.notes.append(say("setup.torch-unknown"))
     elif not gpu:
-        plan.notes.append("torch uses no GPU here. Triton and SageAttention need one.")
+        plan.notes.append(say("setup.no-gpu"))
     elif reason := abilities.no_triton(snapshot):
-        plan.notes += [reason, *["The set-up leaves torch alone."] * (capability(gpu) >= 70)]
+        plan.notes += [reason, *[say("setup.leaves-torch")] * (capability(gpu) >= 70)]
     elif gpu.vendor == "nvidia":
         _for_nvidia(plan, snapshot, judged.causes)
     else:
         plan.notes += _for_others(snapshot, gpu.vendor)
     if abilities.kitchen_fits(snapshot):
-        plan.notes.append("Comfy Kitchen's attention should serve this card with no install.")
+        plan.notes.append(say("ability.kitchen-should-serve"))
     if snapshot.python.has_pip is False and any(step.arguments[:2] == ("-m", "pip") for step in plan.steps):
-        plan.steps.insert(0, Step("pip", "Add pip to this Python", ("-m", "ensurepip")))
+        plan.steps.insert(0, Step("pip", say("setup.add-pip"), ("-m", "ensurepip")))
     if not (plan.steps or plan.notes):
-        plan.notes.append("Everything that this card can use is installed.")
+        plan.notes.append(say("setup.complete"))
     return plan
 
 
 def _for_others(snapshot: Snapshot, vendor: str) -> list[str]:
     if vendor == "intel":
-        return [
-            "SageAttention does not exist for Intel's GPUs. Compiling uses the Triton that comes with torch."
-        ]
-    notes = [
-        "SageAttention 2 does not exist for AMD's GPUs, and fast attention needs an RX 7000 series or later."
-    ]
+        return [say("setup.intel")]
+    notes = [say("setup.amd")]
     if snapshot.system.name == "windows":
-        return [*notes, "No Triton is known to work for this card on Windows, so none is chosen."]
-    return [*notes, "Compiling uses the Triton that comes with the ROCm build of torch."]
+        return [*notes, say("setup.amd-windows")]
+    return [*notes, say("setup.amd-linux")]
 
 
 def _for_nvidia(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
@@ -101,14 +98,19 @@ def _for_nvidia(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
     copies = [copy.project for copy in triton.copies] if triton else []
     if not triton or triton_mismatch(snapshot) or "import triton" in causes or len(copies) > 1:
         if not (2, 5) <= builds.numbers(machine.torch)[:2] <= _NEWEST_TORCH:
-            plan.notes.append(f"No Triton is known for torch {machine.torch}. The set-up leaves torch alone.")
+            plan.notes.append(say("setup.no-triton", torch=machine.torch))
             return
         if others := tuple(dict.fromkeys(name for name in copies if name != project)):
             remove = ("-m", "pip", "uninstall", "-y", *others)
-            plan.steps.append(Step("remove-triton", "Remove the Triton that is in the way", remove))
+            plan.steps.append(Step("remove-triton", say("setup.remove-triton"), remove))
         proof = ("import triton", _LAUNCHER, "assemble", "compile with Inductor on cuda")
         plan.steps.append(
-            Step("triton", f"Install Triton {series}", (*_INSTALL, f"{project}=={series}.*"), proof=proof)
+            Step(
+                "triton",
+                say("setup.install-triton", series=series),
+                (*_INSTALL, f"{project}=={series}.*"),
+                proof=proof,
+            )
         )
     (_windows_tools if windows else _linux_tools)(plan, snapshot)
     _sage(plan, snapshot, causes)
@@ -121,23 +123,20 @@ def _windows_tools(plan: Plan, snapshot: Snapshot) -> None:
     # A virtual environment, such as StabilityMatrix's, takes them from the Python that it was made from.
     home = ntpath.dirname(python.include or python.path)
     if address := builds.headers_zip(python.version):
-        title = "Add Python's include and libs folders"
+        title = say("setup.add-headers")
         plan.steps.append(Step("python-headers", title, ("-c", _UNZIP, address, home), proof=(_LAUNCHER,)))
     else:
-        plan.notes.append(
-            f"No download of the `include` and `libs` folders is known for Python {python.version}. "
-            f"Copy them from a full install of that version into `{home}`."
-        )
+        plan.notes.append(say("setup.no-headers", version=python.version, home=home))
 
 
 def _linux_tools(plan: Plan, snapshot: Snapshot) -> None:
     compiler, version = snapshot.tools.get("c"), ".".join(snapshot.python.version.split(".")[:2])
     wanted = []
     if compiler and not (compiler.path or compiler.chosen_by):
-        wanted.append(("c-compiler", "Install a C compiler (Ubuntu or Debian)", "build-essential"))
+        wanted.append(("c-compiler", say("setup.c-compiler"), "build-essential"))
     if missing_headers(snapshot) and not snapshot.answer("launcher") and builds.numbers(version):
         package = "python{}.{}-dev".format(*builds.numbers(version), 0)
-        wanted.append(("python-headers", "Install Python's headers (Ubuntu or Debian)", package))
+        wanted.append(("python-headers", say("setup.headers"), package))
     plan.steps[:0] = [
         Step(name, title, by_hand=f"sudo apt install {package}") for name, title, package in wanted
     ]
@@ -155,17 +154,20 @@ def _sage(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
     if release >= (2, 2) and not broken:
         return
     if wheel := builds.sage_wheel(machine):
-        plan.steps.append(Step("sage", "Install SageAttention 2.2", (*_INSTALL, wheel), proof=proof))
+        plan.steps.append(
+            Step("sage", say("setup.install-sage", version="2.2"), (*_INSTALL, wheel), proof=proof)
+        )
         return
     if release >= (2,) and not broken:
         return
-    plan.notes.append(
-        f"No wheel of SageAttention 2 is known for {machine.gpu_name} with torch {machine.torch}."
-    )
+    plan.notes.append(say("setup.no-sage-wheel", gpu=machine.gpu_name, torch=machine.torch))
     if builds.sm(machine) >= 80 and machine.system == "linux":
         plan.notes.append(builds.install_sage(machine))
         if release < (1, 0, 6) or broken:
             step = Step(
-                "sage", "Install SageAttention 1.0.6", (*_INSTALL, "sageattention==1.0.6"), proof=proof
+                "sage",
+                say("setup.install-sage", version="1.0.6"),
+                (*_INSTALL, "sageattention==1.0.6"),
+                proof=proof,
             )
             plan.steps.append(step)

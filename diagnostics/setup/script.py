@@ -4,7 +4,7 @@ import ntpath
 import re
 from pathlib import Path
 
-from ...faults import shell
+from ...faults import say, shell
 from ...runtime import child
 from ..snapshot import Snapshot
 from ..snapshot_file import InputError
@@ -45,9 +45,7 @@ def file_name(plan: Plan) -> str:
 def script_for(plan: Plan, snapshot: Snapshot) -> str:
     machine, windows = plan.machine, plan.machine.system == "windows"
     if not machine.python or re.search(r'[\x00-\x1f"\ud800-\udfff]', machine.python):
-        raise InputError(
-            "No script can be written: the path of this machine's Python is missing or is no path."
-        )
+        raise InputError(say("setup.no-python-path"))
     head = (_WINDOWS if windows else _POSIX).format(
         mark=MARK,
         python=(_for_cmd if windows else _for_sh)(machine.python),

@@ -1,5 +1,6 @@
 """Wordings that several libraries have in common."""
 
+from ..messages import say
 from ..records import LIKELY, VAGUE, Sign
 
 NOT_FOUND = r"no such file|not found|c1083|lnk1104|lnk1181|cannot (?:open|find)"
@@ -9,15 +10,15 @@ BUILD_FAILED = rf"{FAILED}|failed to compile\. cc_cmd"
 NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention's Triton kernels fail."
 NO_KERNEL = "no kernel image is available"
 OLD_GPU = r"rtx 20[6-8]0|gtx |titan [xvr]|tesla [kmptv]|\bv100|\bp40\b|\bp10[0-6]|quadro (?:rtx|[kmpt]\d)"
-SHIELD = "Keep the shield on in the AccelGuard tab."
-CHECK = 'Press "Check again" in the AccelGuard tab.'
-RETRY = 'To try again, press "Forget remembered failures" in the AccelGuard tab.'
+SHIELD = say("advice.shield")
+CHECK = say("advice.check")
+RETRY = say("advice.retry")
 # ComfyUI has started, so its torch works on whatever device it has.
 IN_A_JOB = r"execution\.py|node type|when executing|during processing|custom_nodes/[^\n]*, line"
 OTHER_GPU = (
     r"\bmps\b|darwin|\"/users/|/opt/homebrew|/applications/|\bxpu\b|intel\(r\) arc|directml|privateuseone"
 )
-SAFER_VAE = 'For a VAE, turn on "Guard every VAE" in the AccelGuard tab, or start ComfyUI with `--cpu-vae`.'
+SAFER_VAE = say("advice.safer-vae")
 DOES_NOT_LOAD = (
     "undefined symbol",
     "' not found (required by",

@@ -2,8 +2,9 @@
 
 from ..builds import install_triton, numbers
 from ..machine import Machine
+from ..messages import Message, join, say
 from ..records import LIKELY, VAGUE, Fault, Sign
-from ..shell import run, shell_of
+from ..shell import export, run, shell_of
 
 _CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache|/tmp/triton[_/-]"
 _CACHE_FRAMES = (
@@ -30,49 +31,41 @@ _BAD_LIBRARY = (
 _VC_RUNTIME = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
-def _move_cache(machine: Machine) -> str:
-    lead = "Give the compile caches a short folder that you can write to, on a disk with free space."
+def _move_cache(machine: Machine) -> Message:
+    lead = say("fix.move-cache")
     names = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
     if machine.system == "windows":
         commands = (f"setx {name} C:\\cache\\{folder}" for name, folder in names.items())
-        return f"{lead} {run(machine, *commands)}\nThen start ComfyUI in a new window."
-    values = " ".join(f'{name}="$HOME/.cache/{folder}"' for name, folder in names.items())
-    return f"{lead} Start ComfyUI from a terminal in which you first ran:\n    export {values}"
+        return join("\n", [join(" ", [lead, run(machine, *commands)]), say("fix.new-window")])
+    return join(
+        " ", [lead, export(" ".join(f'{name}="$HOME/.cache/{last}"' for name, last in names.items()))]
+    )
 
 
-def _clear_cache(machine: Machine) -> str:
+def _clear_cache(machine: Machine) -> Message:
     commands = {
         "cmd": 'rmdir /s /q "%USERPROFILE%\\.triton\\cache" "%TEMP%\\torchinductor_%USERNAME%"',
         "powershell": 'Remove-Item -Recurse -Force "$HOME\\.triton\\cache", "$env:TEMP\\torchinductor_*"',
         "posix": 'rm -rf ~/.triton/cache "${TMPDIR:-/tmp}/torchinductor_$(id -un)"',
     }
-    text = (
-        f"Delete the compile caches; they are rebuilt. {run(machine, commands[shell_of(machine)])}\n"
-        "If TRITON_CACHE_DIR or TORCHINDUCTOR_CACHE_DIR is set, empty that folder instead."
-    )
+    text = say("fix.clear-cache", delete=run(machine, commands[shell_of(machine)]))
     if machine.system == "windows" and numbers(machine.torch) < (2, 7):
-        text += " If WinError 183 comes back, update torch: old versions cannot replace a cached file."
+        return join(" ", [text, say("fix.winerror-183")])
     return text
 
 
-def _long_paths(machine: Machine) -> str:
+def _long_paths(machine: Machine) -> Message:
     if machine.system in ("linux", "macos"):
         return _move_cache(machine)
     key = "HKLM\\SYSTEM\\CurrentControlSet\\Control\\FileSystem"
     command = f"reg add {key} /v LongPathsEnabled /t REG_DWORD /d 1 /f"
-    lead = "Turn on long paths, then restart Windows. As an administrator, run"
-    return run(Machine(system="windows", shell=machine.shell), command, lead=lead)
+    return run(Machine(system="windows", shell=machine.shell), command, lead="run.long-paths")
 
 
-def _triton_dll(machine: Machine) -> str:
+def _triton_dll(machine: Machine) -> Message:
     if machine.system == "linux":
         return install_triton(machine)
-    return (
-        f"If the error names libtriton, install {_VC_RUNTIME}, then copy msvcp140.dll, vcruntime140.dll and "
-        "vcruntime140_1.dll from `C:\\Windows\\System32` over those beside python.exe (for a venv, the "
-        "Python that it was made from).\nOtherwise the file was built by another Python. "
-        f"{_clear_cache(machine)}"
-    )
+    return say("fix.triton-dll", address=_VC_RUNTIME, clear_cache=_clear_cache(machine))
 
 
 FAULTS = (

@@ -2,43 +2,33 @@
 
 from .. import builds, shell
 from ..machine import Machine
+from ..messages import Message, say
 from ..records import Fault
 
 _NO_TRITON = "torch.compile on a GPU and SageAttention's Triton kernels fail."
 
 
-def _install_torch(machine: Machine) -> str:
+def _install_torch(machine: Machine) -> Message:
     if machine.gpu_vendor or machine.system == "macos":
         return builds.install_torch(machine)
     packages = "install --force-reinstall torch torchvision torchaudio"
-    return shell.pip(
-        machine, f"{packages} --index-url {builds.INDEX}cpu", "No GPU was found. For the CPU, run"
-    )
+    return shell.pip(machine, f"{packages} --index-url {builds.INDEX}cpu", "run.for-cpu")
 
 
-def _torch_missing(machine: Machine) -> str:
-    return (
-        "If ComfyUI runs on another Python, check that one with `--python` and its path. "
-        f"Otherwise install torch. {_install_torch(machine)}"
-    )
+def _torch_missing(machine: Machine) -> Message:
+    return say("fix.torch-missing", install_torch=_install_torch(machine))
 
 
-def _launcher(machine: Machine) -> str:
-    return f"Remove the variable CC if it is set, and reinstall Triton. {builds.install_triton(machine)}"
+def _launcher(machine: Machine) -> Message:
+    return say("fix.launcher", install_triton=builds.install_triton(machine))
 
 
-def _driver_then_torch(machine: Machine) -> str:
-    return (
-        "Install the newest graphics driver, undo any overclock, and restart. If that is not enough, "
-        f"reinstall torch. {_install_torch(machine)}"
-    )
+def _driver_then_torch(machine: Machine) -> Message:
+    return say("fix.driver-then-torch", install_torch=_install_torch(machine))
 
 
-def _inductor(machine: Machine) -> str:
-    return (
-        "Remove the variables CC and CXX if they are set. Empty the compile caches, which are listed under "
-        f"the checks. If it still fails, reinstall torch. {_install_torch(machine)}"
-    )
+def _inductor(machine: Machine) -> Message:
+    return say("fix.inductor", install_torch=_install_torch(machine))
 
 
 FAULTS = (
@@ -78,9 +68,7 @@ FAULTS = (
         "warning",
         "SageAttention 3 is installed but cannot be imported",
         "Its kernel cannot be used. Other kernels are not affected.",
-        lambda machine: shell.pip(
-            machine, "uninstall -y sageattn3", "Build it for this torch, or remove it: run"
-        ),
+        lambda machine: shell.pip(machine, "uninstall -y sageattn3", "run.build-or-remove"),
     ),
     Fault(
         "install-doubled",

@@ -1,6 +1,7 @@
 """A GPU that was lost, and a process that died."""
 
 from ..machine import Machine
+from ..messages import Message, say
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import run
 from ._shared import CHECK, SAFER_VAE
@@ -21,25 +22,23 @@ _SEGFAULT_TRANSLATED = (
 _GPU_ERROR = r"cuda|hip|triton|error"
 
 
-def _watchdog(machine: Machine) -> str:
-    lighter = "Restart ComfyUI, and lower the resolution or the number of frames."
+def _watchdog(machine: Machine) -> Message:
+    lighter = say("fix.lighter-job")
     if machine.system in ("linux", "macos") and not machine.wsl:
-        return f"{lighter} To lift the limit, use a GPU that drives no display."
+        return say("fix.watchdog-no-display", lighter=lighter)
     key = "HKLM\\SYSTEM\\CurrentControlSet\\Control\\GraphicsDrivers"
-    lead = "To allow 60 seconds in place of 2, open Windows' own console as an administrator and run"
-    command = run(Machine(system="windows"), f"reg add {key} /v TdrDelay /t REG_DWORD /d 60 /f", lead=lead)
-    return f"{lighter} {command}\nThen restart Windows."
-
-
-def _crash(machine: Machine) -> str:
-    if machine.gpu_vendor == "amd":
-        return f"{SAFER_VAE} Otherwise update the AMD driver and torch together."
-    return (
-        "If it died while loading a model, enlarge the page file or swap space and start ComfyUI with "
-        "`--disable-mmap`. If it died with a bus error in torch.compile, a file in the compile cache was cut "
-        "short: AccelGuard's shield and compile node rebuild such files. "
-        f"{CHECK} It tries each library in a process of its own, and names the one that crashes."
+    command = run(
+        Machine(system="windows"),
+        f"reg add {key} /v TdrDelay /t REG_DWORD /d 60 /f",
+        lead="run.longer-watchdog",
     )
+    return say("fix.watchdog-windows", lighter=lighter, command=command)
+
+
+def _crash(machine: Machine) -> Message:
+    if machine.gpu_vendor == "amd":
+        return say("fix.crash-amd", safer_vae=SAFER_VAE)
+    return say("fix.crash", check=CHECK)
 
 
 FAULTS = (
@@ -158,11 +157,7 @@ FAULTS = (
         "The process died of a stack overflow",
         "This is not an access violation or a lack of RAM: a native "
         "library used up its thread's stack. ROCm's 3D convolutions on Windows are known for it.",
-        lambda machine: (
-            "If the crash names aimdo.dll, update ComfyUI, or start it with `--disable-dynamic-vram`. "
-            * (machine.gpu_vendor != "amd")
-            + SAFER_VAE
-        ),
+        lambda machine: SAFER_VAE if machine.gpu_vendor == "amd" else say("fix.aimdo", safer_vae=SAFER_VAE),
         (
             Sign("fatal exception: stack overflow"),
             Sign("cannot recover from stack overflow"),

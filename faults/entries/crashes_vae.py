@@ -1,12 +1,10 @@
 """What the crash journal and the VAE guard find."""
 
+from ..messages import say
 from ..records import Fault
 from ._shared import CHECK, RETRY
 
-AFTER_A_CRASH = (
-    "Queue the job again: AccelGuard now leaves out what was running. After an update of the graphics "
-    f"driver, torch or the kernel's package, it is tried again by itself. {RETRY}"
-)
+AFTER_A_CRASH = say("fix.after-a-crash", retry=RETRY)
 
 FAULTS = (
     Fault(

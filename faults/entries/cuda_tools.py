@@ -2,42 +2,34 @@
 
 from ..builds import install_torch, install_triton, numbers, sm, triton_for
 from ..machine import Machine
+from ..messages import Message, say
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import set_variable
 from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 
 
-def _libcuda(machine: Machine) -> str:
+def _libcuda(machine: Machine) -> Message:
     folder = "/usr/lib/wsl/lib" if machine.wsl else "/usr/lib/x86_64-linux-gnu"
     text = set_variable(machine, "TRITON_LIBCUDA_PATH", folder)
     if machine.wsl:
         return text
-    return (
-        f"{text}\nThat folder must hold the NVIDIA driver's libcuda.so and libcuda.so.1; on NixOS it is "
-        "/run/opengl-driver/lib. A container gets them when it is started with `--gpus all`."
-    )
+    return say("fix.libcuda-folder", set_variable=text)
 
 
-def _own_tools(machine: Machine) -> str:
-    return (
-        "Let Triton use the CUDA tools that come with it: remove any variable that starts with TRITON_PTXAS, "
-        f"and reinstall Triton. {install_triton(machine)}"
-    )
+def _own_tools(machine: Machine) -> Message:
+    return say("fix.own-cuda-tools", install_triton=install_triton(machine))
 
 
-def _newer_ptxas(machine: Machine) -> str:
+def _newer_ptxas(machine: Machine) -> Message:
     if machine.triton and numbers(machine.triton)[:2] < numbers(triton_for(machine.torch)):
         return install_triton(machine)
     path = "/usr/local/cuda/bin/ptxas"
     if machine.system == "windows":
         path = '"C:\\Program Files\\NVIDIA GPU Computing Toolkit\\CUDA\\v13.0\\bin\\ptxas.exe"'
     if not (0,) < numbers(machine.triton or triton_for(machine.torch)) < (3, 5):
-        return (
-            "Install the CUDA 13.0 toolkit from https://developer.nvidia.com/cuda-toolkit-archive and point "
-            f"Triton at its ptxas. {set_variable(machine, _ptxas_variable(machine), path)}"
-        )
+        return say("fix.newer-ptxas", set_variable=set_variable(machine, _ptxas_variable(machine), path))
     # Triton before 3.5 refuses a ptxas of CUDA 13.
-    return f"Update torch, which brings a Triton with a newer ptxas. {install_torch(machine)}"
+    return say("fix.ptxas-with-torch", install_torch=install_torch(machine))
 
 
 def _ptxas_variable(machine: Machine) -> str:
@@ -162,11 +154,7 @@ FAULTS = (
         "Triton's assembler, ptxas, failed without a usable reason",
         f"{NO_TRITON} The code 4294967295 is only -1. Known causes are a ptxas that is too old for the code "
         "or the GPU, and bf16 on a GPU before the RTX 30 series.",
-        lambda machine: (
-            "This GPU has no bf16, which is the likely cause. Set the model's precision to fp16."
-            if 0 < sm(machine) < 80
-            else _own_tools(machine)
-        ),
+        lambda machine: say("fix.no-bf16") if 0 < sm(machine) < 80 else _own_tools(machine),
         (
             Sign("failed with error code", line="ptxas", strength=LIKELY),
             Sign(FAILED, line=r"ptxas(?:-blackwell)?(?:\.exe)?[ '\"]", strength=LIKELY),

@@ -2,39 +2,39 @@
 
 from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
+from ..messages import Message, join, say
 from ..records import LAYER, LIKELY, VAGUE, Fault, Sign
 from ._shared import CHECK, DOES_NOT_LOAD, RAISED, outgrown, unloadable
 
 _COMPANION = r"torch(?:vision|audio)"
 
 
-def _driver(machine: Machine) -> str:
-    where = " Install it in Windows, not inside WSL." if machine.wsl else ""
+def _driver(machine: Machine) -> Message:
+    where = say("driver.not-in-wsl") if machine.wsl else ""
     if 0 < sm(machine) < 75:
-        return (
-            f"Install the newest driver that {DRIVERS} offers for this card.{where} CUDA 13 builds of torch "
-            f"do not serve this card with any driver. {install_torch(machine)}"
+        return join(
+            " ",
+            [say("driver.last", address=DRIVERS), where, say("driver.no-cuda-13"), install_torch(machine)],
         )
-    card = machine.gpu_name or "your card"
-    return f"Install the newest driver for {card} (580 or later) from {DRIVERS}, then restart.{where}"
+    card = machine.gpu_name or say("driver.your-card")
+    return join(" ", [say("driver.newest", card=card, address=DRIVERS), where])
 
 
-def _gpu_build(machine: Machine) -> str:
+def _gpu_build(machine: Machine) -> Message:
     if machine.system == "macos":
-        return (
-            "A Mac has no CUDA, and this node asks for it. Set the node's device to mps or cpu, or update it."
-        )
+        return say("fix.mac-has-no-cuda")
     return install_torch(machine)
 
 
-def _no_gpu(machine: Machine) -> str:
+def _no_gpu(machine: Machine) -> Message:
     if machine.gpu_vendor in ("amd", "intel") and "+cu" in machine.torch and not machine.bridge:
-        return f"This torch is for NVIDIA cards. {install_torch(machine)}"
-    return (
-        "Install the newest graphics driver and restart the computer. Remove the variable "
-        "CUDA_VISIBLE_DEVICES if it is set, and start a container with `--gpus all`. With no GPU, start "
-        f"ComfyUI with `--cpu`. {CHECK}"
-    )
+        return say("fix.torch-is-for-nvidia", install_torch=install_torch(machine))
+    return say("fix.no-gpu", check=CHECK)
+
+
+def _runtime_then_torch(machine: Machine) -> Message:
+    runtime = say("fix.vc-runtime") if machine.system == "windows" else ""
+    return join(" ", [runtime, install_torch(machine)])
 
 
 FAULTS = (
@@ -200,11 +200,7 @@ FAULTS = (
         "error",
         "torch's own libraries do not load",
         "torch cannot be imported, so ComfyUI cannot start.",
-        lambda machine: (
-            "Install https://aka.ms/vs/17/release/vc_redist.x64.exe and restart. If the error stays, "
-            "reinstall "
-            "torch. " * (machine.system == "windows") + install_torch(machine)
-        ),
+        _runtime_then_torch,
         (
             Sign("error loading", line=r"winerror (?:12[67]|1114|182|193)\].*torch/+lib/", strength=LIKELY),
             Sign(

@@ -1,5 +1,7 @@
 """flash-attn and xformers, and the NaN that a kernel can leave behind."""
 
+from ..machine import Machine
+from ..messages import Message, say
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import pip
 from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, SHIELD, absent, outgrown, unloadable
@@ -7,15 +9,22 @@ from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, SHIELD, absent, outgrown,
 # A kernel that fits the machine refused the caller's mask.
 _BAD_MASK = r"attn_bias\.stride"
 
+
+def _nan(machine: Machine) -> Message:
+    if machine.gpu_vendor == "amd":
+        return say("fix.nan-on-amd")
+    return say("fix.nan-on-mac") if machine.system == "macos" else say("fix.nan", shield=SHIELD)
+
+
 FAULTS = (
     Fault(
         "flash-attn-mismatch",
         "error",
         "flash-attn does not fit this torch or this GPU",
         "Whatever imports it fails, even node packs that could do without it.",
-        lambda machine: (
-            "Remove it, start ComfyUI without `--use-flash-attention`, and set attention options to sdpa. "
-            + pip(machine, "uninstall -y flash-attn")
+        (
+            "Remove it, start ComfyUI without `--use-flash-attention`, and set attention options to sdpa.",
+            lambda machine: pip(machine, "uninstall -y flash-attn"),
         ),
         (
             Sign("while importing flash_attn"),
@@ -74,9 +83,9 @@ FAULTS = (
         "error",
         "xformers does not fit this torch or this GPU",
         "ComfyUI prefers xformers whenever it is installed, and then fails in attention.",
-        lambda machine: (
-            "Remove it; ComfyUI then uses PyTorch's attention, which is as fast. "
-            + pip(machine, "uninstall -y xformers")
+        (
+            "Remove it; ComfyUI then uses PyTorch's attention, which is as fast.",
+            lambda machine: pip(machine, "uninstall -y xformers"),
         ),
         (
             Sign(
@@ -142,14 +151,7 @@ FAULTS = (
         "The result holds values that are not numbers (NaN)",
         "The picture or video is black or broken. A low-precision attention kernel or an fp16 VAE is the "
         "usual cause.",
-        lambda machine: (
-            "Start ComfyUI with `--fp32-vae`, and without the variable COMFYUI_ENABLE_MIOPEN."
-            if machine.gpu_vendor == "amd"
-            else "Start ComfyUI with `--force-upcast-attention` and `--fp32-vae`."
-            if machine.system == "macos"
-            else f"{SHIELD} It checks the kernel and redoes what fails. If the picture is still black, "
-            "run the model in bf16 and start ComfyUI with `--fp32-vae`."
-        ),
+        _nan,
         (
             Sign("invalid value encountered in cast", unless=r"triton/+runtime/+interpreter"),
             Sign("tensor with all nans was produced", severity="error"),

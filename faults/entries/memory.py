@@ -1,6 +1,7 @@
 """Memory that ran out."""
 
 from ..machine import Machine
+from ..messages import Message, say
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ._shared import RAISED
 
@@ -16,24 +17,10 @@ _PAGE_FILE_TRANSLATED = (
 )
 
 
-def _more_ram(machine: Machine) -> str:
-    smaller = (
-        "use a smaller (fp8 or GGUF) model and text encoder, and start ComfyUI with `--disable-pinned-memory`"
-    )
+def _more_ram(machine: Machine) -> Message:
     if machine.wsl:
-        return (
-            "WSL gets only half of the RAM. Raise `memory=` and `swap=` under `[wsl2]` in the file "
-            f".wslconfig in your Windows user folder, and restart WSL. If that is not enough, {smaller}."
-        )
-    if machine.system == "windows":
-        return (
-            'Search the Start menu for "advanced system settings". Under Performance, Advanced, Virtual '
-            "memory, set a page file of 64 GB or more on a drive with room, and restart. If that is not "
-            f"enough, {smaller}. With block swap, turn non_blocking off."
-        )
-    return (
-        f"Close other programs, {smaller}. More swap space, or a container's higher memory limit, also helps."
-    )
+        return say("fix.ram-wsl")
+    return say("fix.ram-windows") if machine.system == "windows" else say("fix.ram")
 
 
 FAULTS = (

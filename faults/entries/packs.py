@@ -1,7 +1,7 @@
 """Node packs, and the packages that they bring, against this torch and this ComfyUI."""
 
-from ..builds import install_torch
-from ..machine import Machine
+from ..builds import install_torch, this_torch
+from ..messages import say
 from ..packs import update, without_compile, without_sage
 from ..records import LAYER, LIKELY, VAGUE, Fault, Sign
 from ..shell import pip
@@ -29,25 +29,13 @@ _REPLACED = (
 _TORCH_MODULE = r"'torch(?:\.\w+)*'"
 
 
-def _extension(machine: Machine) -> str:
-    torch = f"torch {machine.torch}" if machine.torch else "your torch and CUDA versions"
-    return (
-        f"Leave torch as it is. From the pack's own page, install the build of that package for {torch}. "
-        "If it offers none for this torch and GPU, disable the pack in ComfyUI-Manager."
-    )
-
-
-def _newer_torch(machine: Machine) -> str:
-    return f"{update(machine)} If the error stays, update torch. {install_torch(machine)}"
-
-
 FAULTS = (
     Fault(
         "extension-abi-mismatch",
         "error",
         "A package's compiled part was built for another torch, CUDA or GPU",
         "The nodes that need this package are missing or fail. Others are not affected.",
-        _extension,
+        lambda machine: say("fix.extension", torch=this_torch(machine)),
         (
             *(
                 Sign(
@@ -79,7 +67,7 @@ FAULTS = (
         "error",
         "A node or a library uses something that this torch does not have",
         "It was written for a newer torch, and fails on this one.",
-        _newer_torch,
+        (update, "If the error stays, update torch.", install_torch),
         (
             Sign(
                 "config.",
@@ -128,9 +116,10 @@ FAULTS = (
         "error",
         "A node pack does not fit this version of ComfyUI",
         "One of the two was updated without the other, and the pack's code now fails.",
-        lambda machine: (
-            f"{update(machine)} Choose its nightly version if the latest is not enough, and update ComfyUI "
-            "too. Until it is mended, disable the pack."
+        (
+            update,
+            "Choose its nightly version if the latest is not enough, and update ComfyUI too. "
+            "Until it is mended, disable the pack.",
         ),
         (
             Sign(
@@ -206,7 +195,7 @@ FAULTS = (
         "error",
         "Triton could not build or run a kernel",
         "Whatever asked for that kernel fails. It is usually fast attention or compiled code.",
-        lambda machine: f"{without_sage(machine)} {without_compile(machine)}",
+        (without_sage, without_compile),
         (
             Sign("passmanager::run failed", strength=LAYER),
             Sign("triton.compiler.errors.", strength=LAYER),

@@ -1,6 +1,7 @@
 """Apple's, Intel's and AMD's GPUs, and nodes that assume NVIDIA's."""
 
 from ..machine import Machine
+from ..messages import Message, say
 from ..packs import update
 from ..records import LAYER, LIKELY, VAGUE, Fault, Sign
 from ._shared import IN_A_JOB, OTHER_GPU, RAISED, SAFER_VAE
@@ -29,11 +30,8 @@ _MPS_LACKS = (
 )
 
 
-def _needs_cuda(machine: Machine) -> str:
-    return (
-        "Leave torch as it is. If the node has a device setting, choose this computer's own device or cpu. "
-        f"{update(machine)} If the error stays, that node runs only on NVIDIA cards."
-    )
+def _needs_cuda(machine: Machine) -> Message:
+    return say("fix.needs-cuda", update=update(machine))
 
 
 FAULTS = (

@@ -2,6 +2,7 @@
 
 from ..builds import install_sage, numbers
 from ..machine import Machine
+from ..messages import Message, join, say
 from ..packs import without_sage
 from ..records import LAYER, LIKELY, VAGUE, Fault, Sign
 from ..shell import pip
@@ -42,17 +43,17 @@ def _stopped_at(condition: str) -> Sign:
     return Sign(", in sageattn", near=rf", in sageattn\w*\s+assert {condition}", strength=VAGUE)
 
 
-def _other_build(machine: Machine) -> str:
+def _other_build(machine: Machine) -> Message:
     install, off = install_sage(machine), without_sage(machine)
-    return install if off in install or not machine.pack else f"{install}\n{off}"
+    return install if off in install or not machine.pack else join("\n", [install, off])
 
 
-def _dtype(machine: Machine) -> str:
-    text = f"{SHIELD} It casts the inputs to one type that the kernel takes."
+def _dtype(machine: Machine) -> Message:
+    text = say("fix.sage-casts", shield=SHIELD)
     if (0,) < numbers(machine.sage) < (1, 0, 6):
         update = pip(machine, "install --no-deps sageattention==1.0.6")
-        return f"{text} SageAttention {machine.sage} also needs updating. {update}"
-    return f"{text} Without it, set the model's precision to fp16 or bf16. {without_sage(machine)}"
+        return say("fix.sage-dtype-old", shield=text, version=machine.sage, update=update)
+    return say("fix.sage-dtype", shield=text, without_sage=without_sage(machine))
 
 
 FAULTS = (
@@ -141,10 +142,7 @@ FAULTS = (
         "error",
         "A node asks for something that this version of SageAttention does not have",
         "The named kernels exist only in SageAttention 2, and some nodes rely on one build's private names.",
-        lambda machine: (
-            "Set the node's Sage mode to auto, or install the newest SageAttention 2. "
-            f"{install_sage(machine)}"
-        ),
+        ("Set the node's Sage mode to auto, or install the newest SageAttention 2.", install_sage),
         (
             Sign("from 'sageatt", line="cannot import name", unless=r"name '_(?:fused|qattn)"),
             Sign("module 'sageatt", line="has no attribute"),
@@ -290,7 +288,7 @@ FAULTS = (
         "warning",
         "SageAttention refused a call",
         "Where PyTorch attention took over, the result is right without the speed. Otherwise the job stops.",
-        lambda machine: f"{SHIELD} It repairs the calls that can be repaired. {without_sage(machine)}",
+        (SHIELD, "It repairs the calls that can be repaired.", without_sage),
         (
             Sign("error running sage attention", strength=VAGUE),
             Sign("error running sageattention3", strength=VAGUE),

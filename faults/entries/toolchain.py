@@ -4,6 +4,7 @@ import functools
 
 from ..builds import headers_zip, install_triton, numbers
 from ..machine import Machine
+from ..messages import Message, join, say
 from ..records import LIKELY, VAGUE, Fault, Sign
 from ..shell import run
 from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
@@ -17,63 +18,48 @@ _NAMED_BY_CXX = (
     rf"variable CXX names|\(tried {_UNUSUAL}\)|cxx: \((?:None, )?'{_UNUSUAL}',?\)"
     rf"|\bCompiler: {_UNUSUAL} is not found"
 )
-_BUILD_TOOLS = (
-    'Install "Desktop development with C++" from https://aka.ms/vs/17/release/vs_BuildTools.exe, then start '
-    'ComfyUI from the "x64 Native Tools Command Prompt" in the Start menu.'
-)
+_BUILD_TOOLS = say("fix.build-tools")
 
 
-def _apt(machine: Machine, packages: str) -> str:
-    return run(machine, f"sudo apt install {packages}", lead="On Ubuntu or Debian, run")
+def _apt(machine: Machine, packages: str) -> Message:
+    return run(machine, f"sudo apt install {packages}", lead="run.on-debian")
 
 
-def _unset(variable: str, machine: Machine) -> str:
-    wrong = f"The variable {variable} names a compiler that is not there."
+def _unset(variable: str, machine: Machine) -> Message:
     if machine.system == "windows":
-        return f'{wrong} Remove it under "Edit environment variables" in the Start menu, and restart ComfyUI.'
-    return f"{wrong} Remove it from the file that starts ComfyUI, or first run:\n    unset {variable}"
+        return say("fix.unset-windows", variable=variable)
+    return say("fix.unset", variable=variable)
 
 
-def _headers(machine: Machine) -> str:
+def _headers(machine: Machine) -> Message:
     version = ".".join(map(str, numbers(machine.python_version)[:2]))
     if machine.system in ("linux", "macos"):
         if machine.python_kind == "conda" or machine.system == "macos":
-            return "Reinstall this Python: its `include` folder, with Python.h, is missing."
+            return say("fix.headers-reinstall")
         return _apt(machine, f"python{version or 3}-dev")
     if machine.python_kind in ("venv", "desktop", "conda", "system"):
-        return (
-            f"Repair or reinstall the Python {version} that this one was made from, so that it has its "
-            "`include` and `libs` folders. Then restart ComfyUI."
-        ).replace("  ", " ")
+        return say("fix.headers-repair", python=f"Python {version}".strip())
     folder = machine.python.rpartition("\\")[0] or "python_embeded"
-    wanted = f"Python {version}" if version else "your version of Python"
+    wanted = f"Python {version}" if version else say("python.your-version")
     address = (
         headers_zip(version) or "https://github.com/woct0rdho/triton-windows/releases/v3.0.0-windows.post1"
     )
-    text = (
-        f"Download the include_libs zip for {wanted} from {address} and copy its `include` "
-        f"and `libs` folders into `{folder}`. Leave the `Lib` folder as it is. Then restart ComfyUI."
-    )
-    return text if machine.system else f"{text}\nOn Linux, install the package python3-dev instead."
+    text = say("fix.headers-zip", python=wanted, address=address, folder=folder)
+    return text if machine.system else say("fix.headers-on-linux", zip=text)
 
 
-def _c_compiler(machine: Machine) -> str:
+def _c_compiler(machine: Machine) -> Message:
     if machine.system == "linux":
-        return _apt(machine, "build-essential") + "\nIf the variable CC is set, it must name a real program."
-    return (
-        "Today's Triton for Windows brings its own compiler, unless the variable CC names another: remove CC "
-        f'under "Edit environment variables" in the Start menu. {install_triton(machine)}'
-    )
+        return join("\n", [_apt(machine, "build-essential"), say("fix.variable-if-set", variable="CC")])
+    return say("fix.c-compiler-windows", install_triton=install_triton(machine))
 
 
-def _cxx_compiler(machine: Machine) -> str:
+def _cxx_compiler(machine: Machine) -> Message:
     if machine.system == "macos":
-        return run(machine, "xcode-select --install", lead="Run")
+        return run(machine, "xcode-select --install", lead="run.plain")
     if machine.system == "linux":
-        return _apt(machine, "g++") + "\nIf the variable CXX is set, it must name a real program."
-    return (
-        _BUILD_TOOLS if machine.system else f"On Linux, install the package g++. On Windows: {_BUILD_TOOLS}"
-    )
+        return join("\n", [_apt(machine, "g++"), say("fix.variable-if-set", variable="CXX")])
+    return _BUILD_TOOLS if machine.system else say("fix.cxx-any-system", build_tools=_BUILD_TOOLS)
 
 
 FAULTS = (

@@ -9,6 +9,7 @@ from accelguard.attention import repairs
 from accelguard.diagnostics.rules import judge
 from accelguard.diagnostics.setup.plan import plan_for
 from accelguard.faults import CATALOGUE, Machine, packs
+from accelguard.faults.catalogue import advice
 
 from .doctor import PACK, SNAPSHOTS, load
 from .machines import TABLE
@@ -49,7 +50,7 @@ def of_faults():
     for fault in CATALOGUE.values():
         yield from (fault.title, fault.impact)
         for fix, machine in itertools.product((fault.fix, *dict(fault.special).values()), machines):
-            yield fix if isinstance(fix, str) else fix(machine)
+            yield advice(fix, machine)
     yield from repairs.WORDS.values()
     yield packs.attributed(judge.finding("nan-output", ""), machines[-1]).impact
 

@@ -1,5 +1,5 @@
 export const en = {
-  guards: { attention: "Attention", compile: "Compile", vae: "VAE", diagnostics: "Diagnostics" },
+  guards: { attention: "Attention", compile: "Compile", vae: "VAE", sampler: "Sampler", diagnostics: "Diagnostics" },
   states: { idle: "Not run yet", busy: "Running", working: "Working", degraded: "Degraded", off: "Off" },
   outcomes: { stopped: "Stopped", failed: "Failed", cancelled: "Cancelled", unfinished: "Not finished" },
   unused: "Not used in the last job",

@@ -8,7 +8,7 @@ const VAE_STEPS = {
 
 /** @type {typeof import("./en.js").en} */
 export const zh = {
-  guards: { attention: "注意力", compile: "编译", vae: "VAE", diagnostics: "诊断" },
+  guards: { attention: "注意力", compile: "编译", vae: "VAE", sampler: "采样器", diagnostics: "诊断" },
   states: { idle: "尚未运行", busy: "运行中", working: "正常", degraded: "已降级", off: "未启用" },
   outcomes: { stopped: "已停止", failed: "失败", cancelled: "已取消", unfinished: "未结束" },
   unused: "上一个任务未使用",
