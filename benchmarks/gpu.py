@@ -26,7 +26,7 @@ from accelguard.attention.backends import candidates
 from accelguard.attention.call import Device, Inputs
 from accelguard.attention.guard import AttentionGuard
 from accelguard.compile.module import guarded_compile
-from accelguard.runtime.compare import relative_error
+from accelguard.runtime.compare import difference
 from accelguard.runtime.timing import timed
 
 GPU = torch.cuda.is_available()
@@ -96,7 +96,7 @@ def attention_rows(model: str, shape: tuple[int, int, int, int]) -> list[tuple[o
 
         milliseconds, peak = measure(stepping(attend, layers))
         baseline = baseline or milliseconds
-        error = relative_error(attend(q, k, v)[:, :, :256], wanted)
+        error = difference([attend(q, k, v)[:, :, :256].float()], [wanted.float()])
         ran = attend.status().summary.splitlines()[0] if isinstance(attend, AttentionGuard) else ""
         rows.append((model, name, milliseconds / calls, milliseconds / baseline, peak, error, ran))
     return rows
@@ -148,7 +148,7 @@ def block_rows() -> list[tuple[object, ...]]:
         step = stepping(attend, lambda network=network, attend=attend: network(x, attend))  # type: ignore[misc]
         milliseconds, peak = measure(step)
         baseline = baseline or milliseconds
-        error = relative_error(network(x, attend), wanted)
+        error = difference([network(x, attend).float()], [wanted.float()])
         ran = guarded.status().summary.splitlines()[0] if network is guarded else ""
         rows.append(("Blocks", name, milliseconds / count, milliseconds / baseline, peak, error, ran))
     return rows

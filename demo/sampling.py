@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..attention.guard import AttentionGuard
 from ..compile.module import guarded_compile
-from ..runtime.compare import relative_error
+from ..runtime.compare import difference
 from ..runtime.host import Host
 from ..runtime.status import Status
 from .model import WIDTH, Transformer
@@ -72,7 +72,7 @@ def compare(say: Callable[[str], None]) -> Result:
     return Result(
         torch.cuda.get_device_name(device) if device.type == "cuda" else name,
         (attention.status(), compiled.status()),
-        relative_error(actual, expected),
+        difference([actual], [expected]),
     )
 
 

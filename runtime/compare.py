@@ -25,9 +25,15 @@ def tolerance(dtypes: Iterable[torch.dtype], device: torch.device) -> float:
     return max([least, *(_TOLERANCES.get(dtype, 0.0) for dtype in dtypes)])
 
 
-def relative_error(actual: Tensor, expected: Tensor) -> float:
-    """One L2 figure for the whole of a small result, in any dtype. NaN if either is not finite."""
-    return float((actual.cpu().double() - expected.cpu().double()).norm() / expected.cpu().double().norm())
+def worst(wrong: Tensor, size: Tensor, usual: Tensor | None = None) -> Tensor:
+    """The largest relative error of some parts, from the norms of each one's error and of its right value.
+
+    A part that is smaller than `usual`, as where terms cancel, is judged against that; by default it is the
+    median. The answer stays on the device, and is infinite if a norm is not finite.
+    """
+    if usual is None:
+        usual = size.where(size > 0, math.nan).nanmedian().nan_to_num(1e-30)
+    return (wrong / size.maximum(usual)).nan_to_num(math.inf, math.inf).max()
 
 
 def difference(actual: Sequence[Any], expected: Sequence[Any]) -> float:
@@ -83,14 +89,9 @@ def _error(actual: Any, expected: Any) -> float:
         channels = channels.hypot(by_channel)
     # One huge activation hides nothing in the other tokens, nor one huge channel in the other channels.
     by_token = torch.cat(tokens, 1)
-    part = max(_worst(*by_token), _worst(*channels) if by_token.shape[1] >= _FEWEST and start else 0.0)
-    return max(_worst(*by_token.double().norm(dim=1, keepdim=True)), part / _PART_SLACK)
-
-
-def _worst(wrong: Tensor, size: Tensor) -> float:
-    """A part that is smaller than most, as where terms cancel, is judged against the usual size."""
-    usual = size[size > 0].median().nan_to_num(1e-30)
-    return float((wrong / size.maximum(usual)).nan_to_num(math.inf, math.inf).max())
+    parts = (by_token, channels) if by_token.shape[1] >= _FEWEST and start else (by_token,)
+    whole = worst(*by_token.double().norm(dim=1, keepdim=True))
+    return max(float(whole), *(float(worst(*part)) / _PART_SLACK for part in parts))
 
 
 def _token_start(tensor: Tensor) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..runtime.child import RUNNING
-from ..runtime.compare import relative_error
+from ..runtime.compare import difference
 from . import library
 from .call import is_finite
 
@@ -24,7 +24,7 @@ def convolution(device: str, dtype: str) -> dict[str, float]:
     result = torch.nn.functional.conv3d(*moved, padding=1).float().cpu()
     if not result.isfinite().all():
         raise ArithmeticError(f"A 3D convolution in {dtype} on {device} gave NaN or infinite values.")
-    error = relative_error(result, expected)
+    error = difference([result], [expected])
     if error > _TOLERANCE:
         raise ArithmeticError(f"A 3D convolution in {dtype} on {device} is off by {error:.0%}.")
     return {"error": error}

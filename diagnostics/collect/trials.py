@@ -69,12 +69,12 @@ def kernel(device: str) -> dict[str, Any]:
     """One of torch's own kernels, then one of the vendor's matrix library, against the CPU."""
     import torch
 
-    from ...runtime.compare import relative_error
+    from ...runtime.compare import difference
 
     values = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
     doubled = values.to(device) * 2
     expected = (values * 2) @ (values * 2)
-    error = relative_error(doubled @ doubled, expected)
+    error = difference([doubled @ doubled], [expected])
     if not error <= _TOLERANCE:
         raise ArithmeticError(f"A matrix product on {device} is off by {error:.0%}.")
     return {}
