@@ -5,6 +5,7 @@ These records are the snapshot file's format: add fields with defaults, and neve
 
 from dataclasses import dataclass, field
 
+from ..faults.builds import capability
 from ..runtime.memory import Memory
 
 
@@ -65,6 +66,10 @@ class Gpu:
     memory: int = 0  # bytes, like every size here
     driver: str = ""
     device: str = ""  # torch's name for it, such as cuda:0
+
+    @property
+    def capability(self) -> int:
+        return capability(self.arch)
 
 
 @dataclass

@@ -10,10 +10,12 @@ from .shell import pip
 INDEX = "https://download.pytorch.org/whl/"
 # Where Triton looks for another ptxas. From 3.4 it names the variable after the file, also on Windows.
 PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_PTXAS.EXE_PATH")
+REINSTALL_TORCH = "install --force-reinstall torch torchvision torchaudio"
 DRIVERS = "https://www.nvidia.com/drivers"
 
 # The minor version of Triton 3 for each minor version of torch 2.
 _TRITON = {4: 1, 5: 1, 6: 2, 7: 3, 8: 4, 9: 5, 10: 6, 11: 6, 12: 7, 13: 7, 14: 8, 15: 9, 16: 9}
+_ROCM_NIGHTLIES = "https://rocm.nightlies.amd.com/v2/"
 _SAGE_RELEASES = "https://github.com/woct0rdho/SageAttention/releases"
 # The first and last torch, CUDA's major version, and the wheel. tests/setup/wheels.txt has their source.
 _SAGE_WHEELS = (
@@ -66,10 +68,14 @@ def arch_of(gpu_name: str) -> str:
     return next((arch for pattern, arch in _CARDS if re.search(pattern, gpu_name, re.I)), "")
 
 
-def sm(machine: Machine) -> int:
+def capability(arch: str) -> int:
     """An NVIDIA GPU's compute capability, such as 89; 0 if unknown."""
-    found = re.match(r"sm_?(\d{2,3})", machine.gpu_arch or arch_of(machine.gpu_name))
+    found = re.match(r"sm_?(\d{2,3})", arch)
     return int(found[1]) if found else 0
+
+
+def sm(machine: Machine) -> int:
+    return capability(machine.gpu_arch or arch_of(machine.gpu_name))
 
 
 def driver_cuda(machine: Machine) -> tuple[int, ...]:
@@ -108,17 +114,16 @@ def headers_zip(python_version: str) -> str:
 
 
 def install_torch(machine: Machine) -> Message:
-    packages = "install --force-reinstall torch torchvision torchaudio"
     if machine.bridge:
         return say("torch.through-bridge", bridge=machine.bridge)
     if machine.system == "macos" or machine.gpu_vendor == "apple":
-        return pip(machine, packages)
+        return pip(machine, REINSTALL_TORCH)
     if machine.gpu_vendor == "amd" and machine.system == "windows":
-        return _install_amd_on_windows(machine, packages)
+        return _install_amd_on_windows(machine)
     if 0 < sm(machine) < 50:
         return say("torch.none-for-gpu")
     tag, served = torch_tag(machine), driver_cuda(machine)
-    lines = [pip(machine, f"{packages} --index-url {INDEX}{tag}")]
+    lines = [pip(machine, f"{REINSTALL_TORCH} --index-url {INDEX}{tag}")]
     if (tag == "cu130" and served < (13,)) or (served and served < (12,)):
         lines.append(say("torch.needs-driver", driver=580 if tag == "cu130" else 525, address=DRIVERS))
     elif tag in ("cu126", "cu128") and sm(machine) >= 75:
@@ -129,11 +134,11 @@ def install_torch(machine: Machine) -> Message:
     return text if machine.gpu_vendor or sm(machine) else say("torch.only-nvidia", install=text)
 
 
-def _install_amd_on_windows(machine: Machine, packages: str) -> Message:
+def _install_amd_on_windows(machine: Machine) -> Message:
     arch = machine.gpu_arch or arch_of(machine.gpu_name)
     for start, family in (("gfx110", "gfx110X-all"), ("gfx1151", "gfx1151"), ("gfx120", "gfx120X-all")):
         if arch.startswith(start):
-            return pip(machine, f"{packages} --pre --index-url https://rocm.nightlies.amd.com/v2/{family}/")
+            return pip(machine, f"{REINSTALL_TORCH} --pre --index-url {_ROCM_NIGHTLIES}{family}/")
     return say("torch.rocm-listed")
 
 

@@ -116,18 +116,19 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
     # Searching is slowest in a text of few different characters, where most signs cannot be at all.
     alphabet = {letter for letter in map(chr, range(128)) if letter in folded}
     setup = _setup(folded)
-    for fault in CATALOGUE.values():
-        for sign in fault.signs:
-            if sign.setup and not re.search(sign.setup, setup):
-                continue
-            if not sign.words.isascii():  # folding would lose these, so they are looked for as written
-                known[sign.words] = list(_places(text, sign.words))
-            elif sign.words not in known:
-                possible = alphabet.issuperset(sign.words) and (
-                    not distinct or all(word in distinct for word in sign.words.split())
+    signs = ((fault, sign) for fault in CATALOGUE.values() for sign in fault.signs)
+    for fault, sign in signs:
+        if sign.setup and not re.search(sign.setup, setup):
+            continue
+        for words in sign.words:
+            if not words.isascii():  # folding would lose these, so they are looked for as written
+                known[words] = list(_places(text, words))
+            elif words not in known:
+                possible = alphabet.issuperset(words) and (
+                    not distinct or all(word in distinct for word in words.split())
                 )
-                known[sign.words] = list(_places(folded, sign.words)) if possible else []
-            for at in known[sign.words]:
+                known[words] = list(_places(folded, words)) if possible else []
+            for at in known[words]:
                 place = Place(folded, at)
                 if _holds(sign, place):
                     severity = _severity(fault, sign, place)

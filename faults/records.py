@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from .machine import Machine
@@ -21,41 +22,51 @@ Fix = Advice | tuple[Advice, ...]
 
 
 class Sign(NamedTuple):
-    """One wording of a fault.
+    """Wordings of a fault, any of which shows it.
 
-    `words` is plain text. The conditions are regular expressions, tried only around a place that has
+    `words` are plain text. The conditions are regular expressions, tried only around a place that has
     the words, which keeps the search linear. All are written in lower case, with `/` for each backslash.
     Words that are not ASCII are matched as written; the conditions see each such letter as `?`.
     """
 
-    words: str
+    words: tuple[str, ...]
+    strength: int
     line: str = ""  # must be on the same line
     frames: str = ""  # must be in the innermost frames of the traceback above
     near: str = ""  # must be within a screen or two, in the same job
     unless: str = ""  # must not be on the same line
-    strength: int = CERTAIN
     severity: Severity | None = None  # where it is not the fault's own, or must not be softened
     unless_near: str = ""  # must not be within a screen or two
     setup: str = ""  # must be in the lines that name the GPU and torch's version, wherever they are
 
 
-@dataclass(frozen=True)
-class Fault:
-    id: str
-    severity: Severity
-    title: str
-    impact: str
-    fix: Fix
-    signs: tuple[Sign, ...] = ()
-    follows: tuple[str, ...] = ()  # a stronger sign of one of these explains this fault away
-    optional: Severity | None = None  # the severity where a program says that it can do without the library
-    special: tuple[tuple[str, Fix], ...] = ()  # other fixes, each for evidence that has its pattern
+def _sign(strength: int, *words: str, **conditions: Any) -> Sign:
+    return Sign(words, strength, **conditions)
 
-    def __post_init__(self) -> None:
-        """The entry's own words become messages, with ids such as `triton-missing.title`."""
-        own = {name: _named(getattr(self, name), f"{self.id}.{name}") for name in ("title", "impact", "fix")}
-        others = ((when, _named(fix, f"{self.id}.fix-{n}")) for n, (when, fix) in enumerate(self.special, 2))
-        vars(self).update(own, special=tuple(others))
+
+layer, vague, likely, certain = (partial(_sign, strength) for strength in (LAYER, VAGUE, LIKELY, CERTAIN))
+
+
+class Fault:
+    """Its own words become messages, with ids such as `triton-missing.title`."""
+
+    def __init__(
+        self,
+        id: str,
+        severity: Severity,
+        title: str,
+        impact: str,
+        fix: Fix,
+        *signs: Sign,
+        follows: tuple[str, ...] = (),  # a stronger sign of one of these explains this fault away
+        optional: Severity | None = None,  # the severity where a program says that it can do without
+        special: tuple[tuple[str, Fix], ...] = (),  # other fixes, each for evidence that has its pattern
+    ) -> None:
+        self.id, self.severity, self.signs = id, severity, signs
+        self.follows, self.optional = follows, optional
+        self.title, self.impact = _named(title, f"{id}.title"), _named(impact, f"{id}.impact")
+        self.fix = _named(fix, f"{id}.fix")
+        self.special = [(when, _named(other, f"{id}.fix-{n}")) for n, (when, other) in enumerate(special, 2)]
 
 
 def _named(words: Any, message_id: str) -> Any:

@@ -37,7 +37,7 @@ def translated(texts):
 
 @pytest.mark.parametrize("texts", [sentences.of_faults, sentences.of_machines, sentences.in_the_source])
 def test_no_sentence_is_missing_or_half_translated(texts):
-    result = translated(given := list(dict.fromkeys(texts())))
+    result = translated(list(dict.fromkeys(texts())))
     assert result["missing"] == []
     prose = [line for text in result["texts"] for line in text.split("\n") if not line.startswith("    ")]
     assert [line for line in prose if re.search(r"\b[a-z]{2,} [a-z]{2,} [a-z]{2,}\b", line)] == []

@@ -6,11 +6,9 @@ from ...faults import CATALOGUE, Message, builds, join, say
 from ..report import Ability
 from ..snapshot import Snapshot
 from . import overview
-from .gpu import capability
 
 ABILITIES = (say("ability.attention"), say("ability.compile"), say("ability.vae"))
 _KITCHEN = (0, 2, 31)  # ComfyUI 0.33's, the first that is known to have attention
-_OLD_AMD = ("gfx8", "gfx900", "gfx906", "gfx10")
 # The questions that all else builds on.
 BASE = ("import torch", "torch build", "devices")
 _TRITON = ("import triton", "launcher", "assemble")
@@ -32,34 +30,28 @@ def no_triton(snapshot: Snapshot) -> str:
     gpu, torch = overview.main_gpu(snapshot), snapshot.version("torch")
     if gpu.vendor == "apple":
         return say("ability.not-on-apple")
-    if 0 < capability(gpu) < 70:
+    if 0 < gpu.capability < 70:
         return say("ability.gpu-too-old", gpu=gpu.name)
-    if 0 < capability(gpu) < 80 and builds.numbers(torch) >= (2, 7):
+    if 0 < gpu.capability < 80 and builds.numbers(torch) >= (2, 7):
         return say("ability.needs-old-triton", gpu=gpu.name, torch=torch)
     return ""
 
 
 def kitchen_fits(snapshot: Snapshot) -> bool:
     gpu = overview.main_gpu(snapshot)
-    card = capability(gpu) >= 75 or gpu.arch.startswith(("gfx11", "gfx12"))
+    card = gpu.capability >= 75 or gpu.arch.startswith(("gfx11", "gfx12"))
     return card and builds.numbers(snapshot.version("comfy_kitchen")) >= _KITCHEN
 
 
 def left_out(snapshot: Snapshot, asked: Iterable[str]) -> dict[str, str]:
     """The checks that no rule asked for, with the reason."""
     gpu = bool(overview.cards(snapshot))
-    no_library = say("ability.no-triton")
+    no_library, no_gpu = say("ability.no-triton"), say("ability.no-gpu")
     reasons = {
         "launcher": (say("check.launcher"), no_library),
-        "assemble": (
-            say("check.triton-kernel"),
-            say("ability.no-gpu") if snapshot.library("triton") else no_library,
-        ),
+        "assemble": (say("check.triton-kernel"), no_gpu if snapshot.library("triton") else no_library),
         "inductor": (say("check.inductor"), no_library if gpu else say("ability.no-cxx")),
-        "attention": (
-            say("check.attention-kernels"),
-            say("ability.none-installed") if gpu else say("ability.no-gpu"),
-        ),
+        "attention": (say("check.attention-kernels"), say("ability.none-installed") if gpu else no_gpu),
     }
     return dict(reasons[key] for key in reasons if key not in set(asked) and snapshot.libraries is not None)
 
@@ -75,25 +67,23 @@ def _why(causes: Mapping[str, str], keys: Iterable[str]) -> str:
 
 def _attention(snapshot: Snapshot, causes: Mapping[str, str]) -> tuple[str, str]:
     gpu, sage = overview.first_card(snapshot), snapshot.version("sageattention")
-    listed = snapshot.answer("attention")
-    answers = {name: snapshot.answer(f"attention {name}") for name in (listed.kernels if listed else ())}
-    working = {name: answer.label for name, answer in answers.items() if answer and answer.errors}
-    better = ""
-    if (0,) < builds.numbers(sage) < (2,) and gpu and capability(gpu) >= 80:
-        better = say("ability.sage-2-is-faster")
-    if working:
-        kitchen = say("ability.kitchen-serves") if "kitchen_int8" in working else ""
+    is_old = (0,) < builds.numbers(sage) < (2,) and gpu and gpu.capability >= 80
+    better = say("ability.sage-2-is-faster") if is_old else ""
+    if working := overview.working_kernels(snapshot):
+        runs = say("ability.runs-on", kernels=", ".join(working.values()))
         return "ready", join(
-            " ", [say("ability.runs-on", kernels=", ".join(working.values())), kitchen, better]
+            " ", [runs, say("ability.kitchen-serves") if "kitchen_int8" in working else "", better]
         )
     if not gpu:
-        if snapshot.system.variables.get("TRITON_INTERPRET") != "1":
+        if not overview.interpreted(snapshot):
             return "not possible", say("ability.needs-gpu")
-    elif gpu.vendor in ("apple", "intel") or 0 < capability(gpu) < 75 or gpu.arch.startswith(_OLD_AMD):
+    elif gpu.vendor in ("apple", "intel") or 0 < gpu.capability < 75 or gpu.arch.startswith(overview.OLD_AMD):
         return "not possible", say("ability.no-kernel", gpu=gpu.name)
     of_sage = [*_TRITON, "import sageattention"] if sage else []
-    why = _why(causes, [*of_sage, "attention", *(f"attention {name}" for name in answers)])
-    untried = not listed or any(f"attention {name}" not in {*snapshot.trials, *causes} for name in answers)
+    listed = snapshot.answer("attention")
+    kernels = [f"attention {name}" for name in listed.kernels] if listed else []
+    why = _why(causes, [*of_sage, "attention", *kernels])
+    untried = not listed or not {*snapshot.trials, *causes}.issuperset(kernels)
     if untried and kitchen_fits(snapshot):
         return "not tried", join(" ", [say("ability.kitchen-should-serve"), better])
     if why:
@@ -109,7 +99,7 @@ def _compile(snapshot: Snapshot, causes: Mapping[str, str]) -> tuple[str, str]:
         return "not possible", no_triton(snapshot)
     if snapshot.answer("inductor"):
         return "ready", say("ability.on-triton", triton=triton) if gpu else say("ability.on-cpu")
-    if gpu and 0 < capability(gpu) < 70:
+    if gpu and 0 < gpu.capability < 70:
         return "not possible", no_triton(snapshot)
     if why := _why(causes, ["inductor"]):
         return "not ready", why

@@ -2,20 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ...faults import CATALOGUE, Severity, builds, finding, recognise, say
 from ..snapshot import Gpu, Snapshot
 from . import overview
-from .terms import PlannedTrial, Problem, Question
+from .terms import TRIALS, PlannedTrial, Problem, Question
 
 _ATTENTION_LIBRARIES = ("sageattention", "sageattn3", "comfy_kitchen")
-_RDNA2_AND_OLDER = ("gfx8", "gfx900", "gfx906", "gfx101", "gfx103")
-
-
-def capability(gpu: Gpu) -> int:
-    found = re.fullmatch(r"sm(\d{2,3})", gpu.arch)
-    return int(found[1]) if found else 0
 
 
 def driver(snapshot: Snapshot) -> Iterator[Question]:
@@ -23,9 +16,7 @@ def driver(snapshot: Snapshot) -> Iterator[Question]:
         return
     vendor, version = overview.torch_vendor(snapshot), snapshot.version("torch")
     wrong = _wrong_build(snapshot, vendor)
-    yield Question(
-        "torch build", say("check.torch-build"), version, [wrong] if wrong else [], needs=["import torch"]
-    )
+    yield Question("torch build", say("check.torch-build"), version, [wrong], needs=["import torch"])
     if not vendor:
         return
     old = _old_driver(snapshot)
@@ -38,10 +29,8 @@ def driver(snapshot: Snapshot) -> Iterator[Question]:
         severity: Severity = "error" if listed[0].memory else "warning"
         problems = [old or Problem(named, evidence.strip(), severity)]
     detail = ", ".join(gpu.name for gpu in overview.cards(snapshot)) or say("check.no-gpu")
-    plan = PlannedTrial("diagnostics.collect.trials:devices", {}, "gpu-not-found", gpu=True, severity="error")
-    yield Question(
-        "devices", say("check.devices"), detail, problems, [old] if old else [], plan, ["torch build"]
-    )
+    plan = PlannedTrial(TRIALS + "devices", {}, "gpu-not-found", gpu=True, severity="error")
+    yield Question("devices", say("check.devices"), detail, problems, [old], plan, ["torch build"])
 
 
 def _wrong_build(snapshot: Snapshot, vendor: str) -> Problem | None:
@@ -60,7 +49,7 @@ def _wrong_build(snapshot: Snapshot, vendor: str) -> Problem | None:
 def _is_card(gpu: Gpu) -> bool:
     """Worth a GPU build of torch, unlike the graphics inside an office computer's processor."""
     if gpu.vendor == "nvidia":
-        return bool(gpu.driver) and not 0 < capability(gpu) < 50
+        return bool(gpu.driver) and not 0 < gpu.capability < 50
     if gpu.vendor == "amd":
         return gpu.memory > 6 * 2**30 or bool(re.search(r"RX ?[679]\d{3}|80[456]0S|Instinct", gpu.name))
     return gpu.vendor == "intel" and bool(re.search(r"Arc\b.* [AB]\d\d", gpu.name))
@@ -73,10 +62,8 @@ def _old_driver(snapshot: Snapshot) -> Problem | None:
     served = builds.driver_cuda(machine)
     if overview.gpus_hidden(snapshot) or not served or served[:1] >= builds.numbers(cuda)[:1]:
         return None
-    evidence = (
-        f"Driver {machine.driver} serves CUDA {served[0]}, and torch {machine.torch} needs CUDA {cuda}."
-    )
-    return Problem("driver-too-old", evidence)
+    needed = f"torch {machine.torch} needs CUDA {cuda}"
+    return Problem("driver-too-old", f"Driver {machine.driver} serves CUDA {served[0]}, and {needed}.")
 
 
 def kernels(snapshot: Snapshot) -> Iterator[Question]:
@@ -86,15 +73,13 @@ def kernels(snapshot: Snapshot) -> Iterator[Question]:
         lacking = _lacking_arch(snapshot, gpu)
         suspects = [Problem("torch-arch-missing", lacking, severity)] if lacking else []
         arguments = {"device": gpu.device}
-        plan = PlannedTrial(
-            "diagnostics.collect.trials:kernel", arguments, "gpu-kernel-failed", gpu=True, severity=severity
-        )
+        plan = PlannedTrial(TRIALS + "kernel", arguments, "gpu-kernel-failed", gpu=True, severity=severity)
         name = say("check.kernel", device=gpu.device)
         yield Question(f"kernel {gpu.device}", name, gpu.name, (), suspects, plan, ["devices"])
 
 
 def _lacking_arch(snapshot: Snapshot, gpu: Gpu) -> str:
-    version, sm = snapshot.version("torch"), capability(gpu)
+    version, sm = snapshot.version("torch"), gpu.capability
     archs = answer.archs if (answer := snapshot.answer("import torch")) else []
     if archs and gpu.arch:
         if gpu.arch in archs or any(_serves(arch, sm) for arch in archs):
@@ -117,8 +102,7 @@ def _serves(arch: str, sm: int) -> bool:
 def attention(snapshot: Snapshot) -> Iterator[Question]:
     """On the first GPU, or on the CPU under Triton's interpreter."""
     gpu = overview.first_card(snapshot)
-    interpreted = snapshot.system.variables.get("TRITON_INTERPRET") == "1"
-    if not (any(map(snapshot.library, _ATTENTION_LIBRARIES)) and (gpu or interpreted)):
+    if not (any(map(snapshot.library, _ATTENTION_LIBRARIES)) and (gpu or overview.interpreted(snapshot))):
         return
     device, fault = gpu.device if gpu else "cpu", "attention-kernel-failed"
     answer, sage = snapshot.answer("attention"), snapshot.version("sageattention")
@@ -126,49 +110,33 @@ def attention(snapshot: Snapshot) -> Iterator[Question]:
     if answer and gpu and sage and not any(name.startswith("sage") for name in names):
         evidence = f"SageAttention {sage} has no kernel for {gpu.name} ({gpu.arch})."
         problems = [Problem("sage-arch-unsupported", evidence, "warning")]
-    plan = PlannedTrial(
-        "diagnostics.collect.trials:attention_kernels", {"device": device}, fault, gpu=bool(gpu)
-    )
+    plan = PlannedTrial(TRIALS + "attention_kernels", {"device": device}, fault, gpu=bool(gpu))
     needs = ["import torch", "devices", f"kernel {device}"]
-    yield Question(
-        "attention",
-        say("check.list-kernels"),
-        ", ".join(names) or say("fact.none"),
-        problems,
-        (),
-        plan,
-        needs,
-    )
-    working = {name for name in names if (found := snapshot.answer(f"attention {name}")) and found.errors}
+    detail = ", ".join(names) or say("fact.none")
+    yield Question("attention", say("check.list-kernels"), detail, problems, (), plan, needs)
+    working = overview.working_kernels(snapshot).keys()
     for name in names:
         # Whatever stops one kernel is only a note while another works.
-        note = "attention-candidate-failed" if working - {name} else ""
-        key, needs = f"attention {name}", ["attention"]
-        if name.startswith("sage"):
-            needs += ["import sageattn3" if name == "sage3" else "import sageattention"]
-            needs += ["folder triton", "launcher", "assemble"] * bool(gpu)
-        detail, problems = "", []
-        if result := snapshot.answer(key):
-            worst = max(result.errors.values(), default=None)
-            detail = say("check.not-offered") if worst is None else say("check.off-by", error=f"{worst:.3f}")
-            problems = [
-                Problem(
-                    note or seen.fault,
-                    f"{result.label}, {variant}: {seen.evidence}",
-                    "info" if note else "warning",
-                )
-                for variant, seen in result.failures.items()
+        yield _kernel(snapshot, name, gpu, is_note=bool(working - {name}))
+
+
+def _kernel(snapshot: Snapshot, name: str, gpu: Gpu | None, is_note: bool) -> Question:
+    key, needs, detail, problems = f"attention {name}", ["attention"], "", []
+    fault = "attention-candidate-failed" if is_note else "attention-kernel-failed"
+    if name.startswith("sage"):
+        needs += ["import sageattn3" if name == "sage3" else "import sageattention"]
+        needs += ["folder triton", "launcher", "assemble"] * bool(gpu)
+    if result := snapshot.answer(key):
+        worst = max(result.errors.values(), default=None)
+        detail = say("check.not-offered") if worst is None else say("check.off-by", error=f"{worst:.3f}")
+        for variant, seen in result.failures.items():
+            evidence = f"{result.label}, {variant}: {seen.evidence}"
+            problems += [
+                Problem(fault, evidence, "info") if is_note else Problem(seen.fault, evidence, "warning")
             ]
-        arguments = {"name": name, "device": device}
-        plan = PlannedTrial(
-            "attention.trial:try_kernel",
-            arguments,
-            note or fault,
-            timeout=240,
-            gpu=bool(gpu),
-            ruled_out=tuple(CATALOGUE) if note else (),
-        )
-        yield Question(key, say("check.attention-kernel", name=name), detail, problems, (), plan, needs)
+    arguments, others = {"name": name, "device": gpu.device if gpu else "cpu"}, tuple(CATALOGUE) * is_note
+    plan = PlannedTrial("attention.trial:try_kernel", arguments, fault, 240, bool(gpu), ruled_out=others)
+    return Question(key, say("check.attention-kernel", name=name), detail, problems, (), plan, needs)
 
 
 def convolutions(snapshot: Snapshot) -> Iterator[Question]:
@@ -176,19 +144,12 @@ def convolutions(snapshot: Snapshot) -> Iterator[Question]:
     if snapshot.libraries is None:
         return
     for gpu in overview.cards(snapshot) or [Gpu(device="cpu")]:
-        new_amd = gpu.vendor == "amd" and not gpu.arch.startswith(_RDNA2_AND_OLDER)
-        dtype = "bfloat16" if new_amd or capability(gpu) >= 80 or gpu.vendor == "intel" else "float32"
+        new_amd = gpu.vendor == "amd" and not gpu.arch.startswith(overview.OLD_AMD)
+        dtype = "bfloat16" if new_amd or gpu.capability >= 80 or gpu.vendor == "intel" else "float32"
         arguments = {"device": gpu.device, "dtype": dtype, "vendor_library": not new_amd}
-        plan = PlannedTrial(
-            "diagnostics.collect.trials:convolution", arguments, "convolution-failed", timeout=180
-        )
-        yield Question(
-            f"convolution {gpu.device}",
-            say("check.convolution", device=gpu.device),
-            dtype,
-            plan=replace(plan, gpu=bool(gpu.vendor)),
-            needs=["import torch", f"kernel {gpu.device}"],
-        )
+        plan = PlannedTrial(TRIALS + "convolution", arguments, "convolution-failed", 180, bool(gpu.vendor))
+        name, needs = say("check.convolution", device=gpu.device), ["import torch", f"kernel {gpu.device}"]
+        yield Question(f"convolution {gpu.device}", name, dtype, plan=plan, needs=needs)
 
 
 def watchdog(snapshot: Snapshot) -> Iterator[Question]:

@@ -7,7 +7,7 @@ from ...faults import CATALOGUE, Finding, Machine, finding, join, say
 from ...faults.records import SEVERITIES
 from ...runtime import causes
 from ...runtime.child import Outcome
-from ..report import Check, Report, Result
+from ..report import Check, Report
 from ..snapshot import Snapshot, Trial
 from . import abilities, gpu, libraries, models, overview, system, toolchain
 from .terms import PlannedTrial, Problem, Question
@@ -45,13 +45,11 @@ class Judgement:
 def report(snapshot: Snapshot) -> Report:
     judged = judge(snapshot)
     facts = overview.facts(snapshot)
-    if judged.untried and snapshot.trials:
-        facts[say("fact.not-tried")] = join(", ", (question.name for question, _ in judged.untried))
-    elif judged.untried:
-        facts[say("fact.not-tried")] = say("fact.quick-check")
+    if untried := [question.name for question, _ in judged.untried]:
+        facts[say("fact.not-tried")] = join(", ", untried) if snapshot.trials else say("fact.quick-check")
     findings = sorted(judged.findings, key=lambda found: SEVERITIES.index(found.severity))
     able, left_out = abilities.abilities(snapshot, judged.causes), abilities.left_out(snapshot, judged.asked)
-    left_out |= {question.name: say("check.not-yet") for question, _ in judged.untried}
+    left_out |= dict.fromkeys(untried, say("check.not-yet"))
     return Report(findings, facts, judged.checks, abilities=able, left_out=left_out)
 
 
@@ -75,10 +73,8 @@ def judge(snapshot: Snapshot) -> Judgement:
         if any(found.severity != "info" for found in findings):
             judged.causes[question.key] = findings[0].id
             broke = findings[0].id == "check-failed" or (trial and trial.status == "crashed")
-            status: Result = "crashed" if broke else "failed"
-            judged.checks.append(
-                Check(question.name, status, ", ".join(dict.fromkeys(f.id for f in findings)))
-            )
+            faults = ", ".join(dict.fromkeys(found.id for found in findings))
+            judged.checks.append(Check(question.name, "crashed" if broke else "failed", faults))
         elif trial and trial.status == "out-of-memory":
             judged.checks.append(Check(question.name, "skipped", say("check.short-of-memory")))
         elif trial or (question.detail and not question.plan):
@@ -87,18 +83,15 @@ def judge(snapshot: Snapshot) -> Judgement:
 
 
 def _problems(question: Question, trial: Trial | None, machine: Machine) -> list[Problem]:
+    standing = list(filter(None, question.problems))
+    known = [*standing, *filter(None, question.suspects)]
     if trial and trial.status == "ok":
-        return list(question.problems)
+        return standing
     if not (question.plan and trial) or trial.status == "out-of-memory":
-        return [*question.problems, *question.suspects]
+        return known
     if trial.status == "not-started":
-        return [
-            Problem("check-failed", f"{question.name}: {trial.error}"),
-            *question.problems,
-            *question.suspects,
-        ]
+        return [Problem("check-failed", f"{question.name}: {trial.error}"), *known]
     seen = _seen(question.name, question.plan, trial, machine)
-    known = [*question.problems, *question.suspects]
     # The facts say more than a failure with no reason in it, and less than one that gives its reason.
     vague = seen.fault in (question.plan.fault, "ptxas-failed")
     cause = next((problem for problem in known if problem.fault == seen.fault), None)
@@ -106,9 +99,8 @@ def _problems(question: Question, trial: Trial | None, machine: Machine) -> list
         evidence = f"{cause.evidence}\n{seen.evidence}"
         severity = seen.severity or CATALOGUE[seen.fault].severity
         return [replace(cause, evidence=evidence, severity=severity), *(p for p in known if p is not cause)]
-    if question.problems:  # The copy that is in use fails: its install is what needs mending.
-        install = question.problems[0]
-        return [replace(seen, evidence=f"{seen.evidence}\n{install.evidence}", fix=install.fix)]
+    if standing:  # The copy that is in use fails: its install is what needs mending.
+        return [replace(seen, evidence=f"{seen.evidence}\n{standing[0].evidence}", fix=standing[0].fix)]
     return [seen]
 
 

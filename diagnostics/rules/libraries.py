@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...faults import Severity, builds, finding, say, shell
 from ..snapshot import Library, Snapshot
 from . import overview
-from .terms import PlannedTrial, Problem, Question
+from .terms import TRIALS, PlannedTrial, Problem, Question
 
 # The fault of a library that will not import, whose fix also puts a sound copy in place.
 _FAULTS = {
@@ -33,10 +33,8 @@ def torch(snapshot: Snapshot) -> Iterator[Question]:
         yield Question("import torch", say("check.import", module="torch"), problems=[problem])
         return
     if other:
-        evidence = f"This report is about {snapshot.python.path}."
-        yield Question(
-            "python", say("check.python"), problems=[Problem("other-python", evidence, fix=elsewhere)]
-        )
+        problem = Problem("other-python", f"This report is about {snapshot.python.path}.", fix=elsewhere)
+        yield Question("python", say("check.python"), problems=[problem])
     yield _import(snapshot, "torch", library, [], severity="error")
 
 
@@ -52,17 +50,11 @@ def companions(snapshot: Snapshot) -> Iterator[Question]:
             problem = Problem("triton-missing", evidence)
             name = say("check.import", module=module)
             yield Question("import triton", name, problems=[problem], needs=["import torch"])
-    if problem_found := triton_mismatch(snapshot):
-        yield Question(
-            "triton version", say("check.triton-version"), problems=[problem_found], needs=["import triton"]
-        )
-    if problem_found := _old_sage(snapshot.version("sageattention")):
-        yield Question(
-            "sage version",
-            say("check.sage-version"),
-            problems=[problem_found],
-            needs=["import sageattention"],
-        )
+    mismatch, old = triton_mismatch(snapshot), _old_sage(snapshot.version("sageattention"))
+    if mismatch:
+        yield Question("triton version", say("check.triton-version"), "", [mismatch], needs=["import triton"])
+    if old:
+        yield Question("sage version", say("check.sage-version"), "", [old], needs=["import sageattention"])
 
 
 def triton_mismatch(snapshot: Snapshot) -> Problem | None:
@@ -96,11 +88,9 @@ def _import(
     fault, name = _FAULTS[module], say("check.import", module=module)
     install = _install(snapshot, module, library)
     mismatch = "" if module in ("torch", "triton") else mismatch_of(snapshot, module, library)
-    plan = PlannedTrial(
-        "diagnostics.collect.trials:import_library", {"module": module}, fault, severity=severity
-    )
+    plan = PlannedTrial(TRIALS + "import_library", {"module": module}, fault, severity=severity)
     suspects = [Problem(fault, mismatch)] if mismatch and not install else []
-    return Question(str(name), name, library.version, [install] if install else [], suspects, plan, needs)
+    return Question(str(name), name, library.version, [install], suspects, plan, needs)
 
 
 def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | None:
@@ -108,9 +98,9 @@ def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | Non
     beside = [copy for copy in library.copies if copy.folder == library.folder]
     hidden = [copy for copy in library.copies if copy.folder != library.folder and copy.has_files]
     again = finding(_FAULTS[module], "", machine).fix
+    folder = library.folder + ("\\" if snapshot.system.name == "windows" else "/") + module
     if not library.origin:
         if not library.copies:
-            folder = _inside(snapshot, library.folder, module)
             fix = say("fix.delete-folder", folder=folder)
             return Problem("install-incomplete", f"{folder} is a leftover folder, not a library.", fix=fix)
         copy = library.copies[0]
@@ -125,11 +115,7 @@ def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | Non
             "install-doubled", f"{names} are installed over each other in {library.folder}.", fix=fix
         )
     if other := next((copy for copy in hidden if copy.version != library.version or not beside), None):
-        path = (
-            library.origin
-            if library.origin.endswith(f"{module}.py")
-            else _inside(snapshot, library.folder, module)
-        )
+        path = library.origin if library.origin.endswith(f"{module}.py") else folder
         evidence = (
             f"`import {module}` finds {path} ({library.version or 'not installed by pip'}), "
             f"which hides {other.project} {other.version} in {other.folder}."
@@ -139,10 +125,6 @@ def _install(snapshot: Snapshot, module: str, library: Library) -> Problem | Non
             fix = shell.pip(machine, f"uninstall -y {library.project}", "run.use-hidden")
         return Problem("install-shadowed", evidence, fix=fix)
     return None
-
-
-def _inside(snapshot: Snapshot, folder: str, name: str) -> str:
-    return folder + ("\\" if snapshot.system.name == "windows" else "/") + name
 
 
 def mismatch_of(snapshot: Snapshot, module: str, library: Library) -> str:

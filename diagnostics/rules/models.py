@@ -1,53 +1,41 @@
 """Is a model file whole, can this machine serve its number types, and will it fit in memory?"""
 
+import ntpath
 import re
 from collections.abc import Iterator
 
-from ...faults import builds, join, say
+from ...faults import Severity, builds, join, say
 from ..collect.model_header import BITS
 from ..snapshot import Gpu, Model, Snapshot
 from . import overview
-from .gpu import capability
-from .terms import PlannedTrial, Problem, Question, size
+from .terms import ASSEMBLE, PlannedTrial, Problem, Question, size
 
 _FIRST_TORCH = {"F8_E4M3": (2, 1), "F8_E5M2": (2, 1), "F8_E8M0": (2, 7), "F4": (2, 8)}
 
 
 def models(snapshot: Snapshot) -> Iterator[Question]:
     gpu = overview.first_card(snapshot) or Gpu()
+    fp8 = []
     for index, model in enumerate(snapshot.models):
-        key, name = f"model {index}", re.split(r"[\\/]", model.path)[-1]
+        key, name = f"model {index}", ntpath.basename(model.path)
+        shares = (say("model.share", size=size(n), dtype=dtype) for dtype, n in sorted(model.dtypes.items()))
+        detail = model.other_format or say("model.tensors", tensors=model.tensors, types=join(", ", shares))
         if model.damage:
-            fix = (
-                say("fix.file-ending")
-                if "rename it" in model.damage
-                else say("fix.download-again", name=name)
-            )
+            misnamed = "rename it" in model.damage
+            fix = say("fix.file-ending") if misnamed else say("fix.download-again", name=name)
             problems = [Problem("model-file-corrupt", f"{model.path}: {model.damage}.", fix=fix)]
         elif model.other_format:
             problems = [Problem("model-not-checked", f"{model.path} is {model.other_format}.")]
         else:
-            problems = [
-                Problem("model-dtype-unsupported", f"{name} {x}") for x in _types(snapshot, gpu, model)
-            ]
-        types = join(
-            ", ", (say("model.share", size=size(n), dtype=dtype) for dtype, n in sorted(model.dtypes.items()))
-        )
-        yield Question(
-            key,
-            say("check.read-model", name=name),
-            model.other_format or say("model.tensors", tensors=model.tensors, types=types),
-            problems,
-        )
+            reasons = _types(snapshot, gpu, model)
+            problems = [Problem("model-dtype-unsupported", f"{name} {reason}") for reason in reasons]
+        yield Question(key, say("check.read-model", name=name), detail, problems)
         if snapshot.memory.total:
             yield _memory(snapshot, gpu, model, name, key)
-    fp8 = [re.split(r"[\\/]", model.path)[-1] for model in snapshot.models if _holds(model, "F8_E4M3")]
-    if fp8 and snapshot.library("triton") and 0 < capability(gpu) < 89:
+        if model.dtypes.get("F8_E4M3"):
+            fp8.append(name)
+    if fp8 and snapshot.library("triton") and 0 < gpu.capability < 89:
         yield _fp8(snapshot, gpu, ", ".join(fp8))
-
-
-def _holds(model: Model, dtype: str) -> bool:
-    return model.dtypes.get(dtype, 0) > 0
 
 
 def _types(snapshot: Snapshot, gpu: Gpu, model: Model) -> Iterator[str]:
@@ -59,7 +47,7 @@ def _types(snapshot: Snapshot, gpu: Gpu, model: Model) -> Iterator[str]:
             yield f"holds {dtype}, which torch {snapshot.version('torch')} lacks."
         elif gpu.vendor == "apple" and dtype.startswith(("F8", "F4", "F64")):
             yield f"holds {dtype}, which Apple GPUs cannot hold."
-    if 0 < capability(gpu) < 80 and model.dtypes.get("BF16", 0) > model.size / 2:
+    if 0 < gpu.capability < 80 and model.dtypes.get("BF16", 0) > model.size / 2:
         yield f"is in bf16, which {gpu.name} ({gpu.arch}) lacks. It runs cast to fp16 or fp32."
 
 
@@ -71,10 +59,8 @@ def _fp8(snapshot: Snapshot, gpu: Gpu, names: str) -> Question:
     if not (library and library.project == "triton-windows" and release >= (3, 5, 0, 21)):
         evidence = f"{names}: fp8 e4m3 weights, on {gpu.name} ({gpu.arch}) with Triton {version}."
         suspects = [Problem("fp8-unsupported-arch", evidence, "warning")]
-    arguments = {"capability": capability(gpu), "dtype": "fp8e4nv"}
-    plan = PlannedTrial(
-        "compile.triton_trials:assemble", arguments, "fp8-unsupported-arch", severity="warning"
-    )
+    arguments = {"capability": gpu.capability, "dtype": "fp8e4nv"}
+    plan = PlannedTrial(ASSEMBLE, arguments, "fp8-unsupported-arch", severity="warning")
     return Question("assemble fp8", say("check.fp8", names=names), gpu.arch, (), suspects, plan, ["assemble"])
 
 
@@ -99,8 +85,6 @@ def _memory(snapshot: Snapshot, gpu: Gpu, model: Model, name: str, key: str) -> 
         # What is in use now may be other models, which ComfyUI would unload.
         hopeless = peak > memory.total + (memory.swap or 0)
         impact = say("model.will-fail") if hopeless else say("model.may-spill", swap=swap)
-        title = say("model.too-large")
-        problems = [
-            Problem("ram-exhausted", str(detail), "error" if hopeless else "warning", "", impact, title)
-        ]
+        severity: Severity = "error" if hopeless else "warning"
+        problems = [Problem("ram-exhausted", str(detail), severity, "", impact, say("model.too-large"))]
     return Question(f"{key} memory", say("check.model-memory", name=name), detail, problems, needs=[key])

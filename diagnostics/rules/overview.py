@@ -7,6 +7,7 @@ from ..collect.libraries import PROJECTS
 from ..snapshot import Gpu, Snapshot
 from .terms import size
 
+OLD_AMD = ("gfx8", "gfx900", "gfx906", "gfx10")  # RDNA 2 and older
 _VENDORS = ("nvidia", "amd", "apple", "intel")
 _KINDS = {"portable": say("fact.portable"), "desktop": "ComfyUI Desktop"}
 
@@ -36,6 +37,17 @@ def cards(snapshot: Snapshot) -> list[Gpu]:
 def first_card(snapshot: Snapshot) -> Gpu | None:
     """The one that ComfyUI works on."""
     return next(iter(cards(snapshot)), None)
+
+
+def working_kernels(snapshot: Snapshot) -> dict[str, str]:
+    """The label of each attention kernel that passed its trial, by name."""
+    listed = snapshot.answer("attention")
+    answers = {name: snapshot.answer(f"attention {name}") for name in (listed.kernels if listed else ())}
+    return {name: answer.label for name, answer in answers.items() if answer and answer.errors}
+
+
+def interpreted(snapshot: Snapshot) -> bool:
+    return snapshot.system.variables.get("TRITON_INTERPRET") == "1"
 
 
 def swap_name(snapshot: Snapshot) -> Message:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...faults import Machine, say, shell
+from ...faults import say, shell
 from ...faults.records import SEVERITIES
 from ..snapshot import Folder, Snapshot
 from . import overview
@@ -51,18 +51,12 @@ def _folder_problems(snapshot: Snapshot, key: str, name: str, folder: Folder) ->
         yield Problem(fault, f"{name}: {folder.refusal}")
     if folder.empty_files:
         evidence = f"{name} holds empty files, such as {folder.empty_files[0]}."
-        yield Problem(
-            "compile-cache-corrupt", evidence, "warning", _delete(overview.machine(snapshot), folder)
-        )
+        # Prose, not a command: a variable may point the cache at a folder that holds other things too.
+        path = shell.quote(folder.path, shell.shell_of(overview.machine(snapshot)))
+        yield Problem("compile-cache-corrupt", evidence, "warning", say("fix.delete-cached", path=path))
     if key in ("triton", "inductor") and snapshot.system.long_paths is False and folder.length > _LONGEST:
         evidence = f"{name} is {folder.length} characters long, and long paths are off."
         yield Problem("path-too-long", evidence, "warning")
-
-
-def _delete(machine: Machine, folder: Folder) -> str:
-    """Prose, not a command: a variable may point the cache at a folder that holds other things too."""
-    path = shell.quote(folder.path, shell.shell_of(machine))
-    return say("fix.delete-cached", path=path)
 
 
 def memory(snapshot: Snapshot) -> Iterator[Question]:

@@ -6,6 +6,9 @@ from typing import Any
 
 from ...faults import Severity
 
+ASSEMBLE = "compile.triton_trials:assemble"
+TRIALS = "diagnostics.collect.trials:"
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -34,8 +37,8 @@ class Question:
     key: str  # names its trial in a snapshot, so it never changes
     name: str
     detail: str = ""  # what passed; a question with no detail and no trial is not shown
-    problems: Sequence[Problem] = ()  # these stand, whatever the trial says
-    suspects: Sequence[Problem] = ()  # these are foreseen, and a trial that passes clears them
+    problems: Sequence[Problem | None] = ()  # these stand, whatever the trial says
+    suspects: Sequence[Problem | None] = ()  # these are foreseen, and a trial that passes clears them
     plan: PlannedTrial | None = None
     needs: Sequence[str] = ()  # the keys of earlier questions whose failure would explain this one's
 

@@ -2,40 +2,32 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...faults import Severity, builds, say
 from ..snapshot import Gpu, Snapshot, Tool
 from . import overview
-from .gpu import capability
 from .libraries import triton_mismatch
-from .terms import PlannedTrial, Problem, Question
+from .terms import ASSEMBLE, PlannedTrial, Problem, Question
 
 
 def triton(snapshot: Snapshot) -> Iterator[Question]:
     if not snapshot.library("triton"):
         return
     gpu = overview.first_card(snapshot) or Gpu()
-    needs = ["import triton", "folder temporary", *([f"kernel {gpu.device}"] if gpu.device else [])]
+    base, on_gpu = ["import triton", "folder temporary"], bool(gpu.device)
     headers, compiler = missing_headers(snapshot), _compiler(snapshot, "c", "c-compiler-missing")
+    innocent = () if headers else ("python-headers-missing",)
     plan = PlannedTrial(
-        "compile.triton_trials:launcher",
-        {},
-        "launcher-failed",
-        gpu=bool(gpu.device),
-        ruled_out=() if headers else ("python-headers-missing",),
+        "compile.triton_trials:launcher", {}, "launcher-failed", gpu=on_gpu, ruled_out=innocent
     )
-    yield Question(
-        "launcher",
-        say("check.launcher"),
-        snapshot.tools.get("c", Tool()).path,
-        suspects=[problem for problem in (compiler, headers) if problem],
-        plan=plan,
-        # Without a GPU the launcher is never cached, and only its compiler can be tried.
-        needs=["import triton", "folder temporary", *["folder triton"] * bool(gpu.device)],
-    )
+    # Without a GPU the launcher is never cached, and only its compiler can be tried.
+    needs, detail = base + ["folder triton"] * on_gpu, snapshot.tools.get("c", Tool()).path
+    yield Question("launcher", say("check.launcher"), detail, (), [compiler, headers], plan, needs)
+    needs = base + [f"kernel {gpu.device}"] * on_gpu
     if overview.torch_vendor(snapshot) in ("amd", "intel"):
         if gpu.device:
-            plan = PlannedTrial("compile.triton_trials:assemble", {}, "triton-broken", gpu=True)
+            plan = PlannedTrial(ASSEMBLE, {}, "triton-broken", gpu=True)
             yield Question(
                 "assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=[*needs, "launcher"]
             )
@@ -43,10 +35,8 @@ def triton(snapshot: Snapshot) -> Iterator[Question]:
     ptxas, answer = snapshot.tools.get("ptxas"), snapshot.answer("assemble")
     detail = say("check.ptxas-for", version=ptxas.version, target=answer.target) if ptxas and answer else ""
     suspect = _ptxas(snapshot, ptxas, gpu) if ptxas else None
-    plan = PlannedTrial(
-        "compile.triton_trials:assemble", {"capability": capability(gpu) or None}, "triton-broken"
-    )
-    yield Question("assemble", say("check.ptxas"), detail, (), [suspect] if suspect else [], plan, needs)
+    plan = PlannedTrial(ASSEMBLE, {"capability": gpu.capability or None}, "triton-broken")
+    yield Question("assemble", say("check.ptxas"), detail, (), [suspect], plan, needs)
 
 
 def inductor(snapshot: Snapshot) -> Iterator[Question]:
@@ -66,9 +56,7 @@ def inductor(snapshot: Snapshot) -> Iterator[Question]:
             if not has_triton:
                 return
             severity = "warning"
-            suspects = [
-                problem and Problem(problem.fault, problem.evidence, severity) for problem in suspects
-            ]
+            suspects = [problem and replace(problem, severity=severity) for problem in suspects]
         needs += ["launcher"] * any(suspects)
     # The compile guard's own folder, so that each warms the cache for the other.
     own = snapshot.folders.get("compiled")
@@ -78,9 +66,7 @@ def inductor(snapshot: Snapshot) -> Iterator[Question]:
     plan = PlannedTrial(
         "compile.trial:build", {"device": device}, "inductor-failed", 400, bool(gpu), env, severity
     )
-    yield Question(
-        "inductor", say("check.inductor-on", device=device), "", (), [*filter(None, suspects)], plan, needs
-    )
+    yield Question("inductor", say("check.inductor-on", device=device), "", (), suspects, plan, needs)
 
 
 def missing_headers(snapshot: Snapshot) -> Problem | None:
@@ -111,7 +97,7 @@ def _compiler(snapshot: Snapshot, language: str, fault: str) -> Problem | None:
 
 
 def _ptxas(snapshot: Snapshot, ptxas: Tool, gpu: Gpu) -> Problem | None:
-    sm, version = capability(gpu), builds.numbers(ptxas.version)
+    sm, version = gpu.capability, builds.numbers(ptxas.version)
     triton_version = snapshot.version("triton")
     if not ptxas.path:
         return Problem("cuda-toolkit-unusable", f"Triton {triton_version} has no ptxas that answers.")

@@ -9,7 +9,6 @@ from ...faults.messages import rewritten, say
 from ..report import runnable
 from ..report.redact import redact_json
 from ..rules import abilities, judge, overview
-from ..rules.gpu import capability
 from ..rules.libraries import mismatch_of, triton_mismatch
 from ..rules.toolchain import missing_headers
 from ..snapshot import Snapshot
@@ -58,21 +57,20 @@ def plan_for(snapshot: Snapshot) -> Plan:
     base = (*abilities.BASE, f"kernel {gpu and gpu.device}")
     obstacles = [found for found in judged.findings if found.id in map(judged.causes.get, base)]
     if obstacles and not (gpu and snapshot.answer(base[-1])):
-        first = obstacles[0]
-        plan.notes += [
-            say("setup.mend-first", title=first.title),
-            first.fix,
-        ]
+        plan.notes += [say("setup.mend-first", title=obstacles[0].title), obstacles[0].fix]
     elif snapshot.libraries is None or snapshot.torch_build is None:
         plan.notes.append(say("setup.torch-unknown"))
     elif not gpu:
         plan.notes.append(say("setup.no-gpu"))
     elif reason := abilities.no_triton(snapshot):
-        plan.notes += [reason, *[say("setup.leaves-torch")] * (capability(gpu) >= 70)]
+        plan.notes += [reason, *[say("setup.leaves-torch")] * (gpu.capability >= 70)]
     elif gpu.vendor == "nvidia":
         _for_nvidia(plan, snapshot, judged.causes)
+    elif gpu.vendor == "intel":
+        plan.notes.append(say("setup.intel"))
     else:
-        plan.notes += _for_others(snapshot, gpu.vendor)
+        on_windows = snapshot.system.name == "windows"
+        plan.notes += [say("setup.amd"), say("setup.amd-windows" if on_windows else "setup.amd-linux")]
     if abilities.kitchen_fits(snapshot):
         plan.notes.append(say("ability.kitchen-should-serve"))
     if snapshot.python.has_pip is False and any(step.arguments[:2] == ("-m", "pip") for step in plan.steps):
@@ -80,15 +78,6 @@ def plan_for(snapshot: Snapshot) -> Plan:
     if not (plan.steps or plan.notes):
         plan.notes.append(say("setup.complete"))
     return plan
-
-
-def _for_others(snapshot: Snapshot, vendor: str) -> list[str]:
-    if vendor == "intel":
-        return [say("setup.intel")]
-    notes = [say("setup.amd")]
-    if snapshot.system.name == "windows":
-        return [*notes, say("setup.amd-windows")]
-    return [*notes, say("setup.amd-linux")]
 
 
 def _for_nvidia(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
@@ -104,14 +93,8 @@ def _for_nvidia(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
             remove = ("-m", "pip", "uninstall", "-y", *others)
             plan.steps.append(Step("remove-triton", say("setup.remove-triton"), remove))
         proof = ("import triton", _LAUNCHER, "assemble", "compile with Inductor on cuda")
-        plan.steps.append(
-            Step(
-                "triton",
-                say("setup.install-triton", series=series),
-                (*_INSTALL, f"{project}=={series}.*"),
-                proof=proof,
-            )
-        )
+        title = say("setup.install-triton", series=series)
+        plan.steps.append(Step("triton", title, (*_INSTALL, f"{project}=={series}.*"), proof=proof))
     (_windows_tools if windows else _linux_tools)(plan, snapshot)
     _sage(plan, snapshot, causes)
 
@@ -131,15 +114,12 @@ def _windows_tools(plan: Plan, snapshot: Snapshot) -> None:
 
 def _linux_tools(plan: Plan, snapshot: Snapshot) -> None:
     compiler, version = snapshot.tools.get("c"), ".".join(snapshot.python.version.split(".")[:2])
-    wanted = []
-    if compiler and not (compiler.path or compiler.chosen_by):
-        wanted.append(("c-compiler", say("setup.c-compiler"), "build-essential"))
     if missing_headers(snapshot) and not snapshot.answer("launcher") and builds.numbers(version):
-        package = "python{}.{}-dev".format(*builds.numbers(version), 0)
-        wanted.append(("python-headers", say("setup.headers"), package))
-    plan.steps[:0] = [
-        Step(name, title, by_hand=f"sudo apt install {package}") for name, title, package in wanted
-    ]
+        command = "sudo apt install python{}.{}-dev".format(*builds.numbers(version), 0)
+        plan.steps.insert(0, Step("python-headers", say("setup.headers"), by_hand=command))
+    if compiler and not (compiler.path or compiler.chosen_by):
+        command = "sudo apt install build-essential"
+        plan.steps.insert(0, Step("c-compiler", say("setup.c-compiler"), by_hand=command))
 
 
 def _sage(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
@@ -150,24 +130,19 @@ def _sage(plan: Plan, snapshot: Snapshot, causes: dict[str, str]) -> None:
     sage = snapshot.library("sageattention")
     if sage and not snapshot.answer("import sageattention"):
         broken = broken or bool(mismatch_of(snapshot, "sageattention", sage))
-    proof = ("import sageattention", "run the attention kernel sage")
-    if release >= (2, 2) and not broken:
+    wheel = builds.sage_wheel(machine)
+    if release >= ((2, 2) if wheel else (2,)) and not broken:
         return
-    if wheel := builds.sage_wheel(machine):
-        plan.steps.append(
-            Step("sage", say("setup.install-sage", version="2.2"), (*_INSTALL, wheel), proof=proof)
-        )
-        return
-    if release >= (2,) and not broken:
+    if wheel:
+        plan.steps.append(_sage_step("2.2", wheel))
         return
     plan.notes.append(say("setup.no-sage-wheel", gpu=machine.gpu_name, torch=machine.torch))
     if builds.sm(machine) >= 80 and machine.system == "linux":
         plan.notes.append(builds.install_sage(machine))
         if release < (1, 0, 6) or broken:
-            step = Step(
-                "sage",
-                say("setup.install-sage", version="1.0.6"),
-                (*_INSTALL, "sageattention==1.0.6"),
-                proof=proof,
-            )
-            plan.steps.append(step)
+            plan.steps.append(_sage_step("1.0.6", "sageattention==1.0.6"))
+
+
+def _sage_step(version: str, package: str) -> Step:
+    proof = ("import sageattention", "run the attention kernel sage")
+    return Step("sage", say("setup.install-sage", version=version), (*_INSTALL, package), proof=proof)

@@ -97,11 +97,10 @@ def set_up(plan: dict[str, Any]) -> None:
 
 
 def undo() -> None:
-    print(
-        "Everything is back as it was before the set-up."
-        if [*map(restore, backups()[::-1])]
-        else "There is nothing to undo."
-    )
+    made = backups()
+    for backup in reversed(made):
+        restore(backup)
+    print("Everything is back as it was before the set-up." if made else "There is nothing to undo.")
 
 
 def judge(before: dict[str, Any], after: dict[str, Any], proof: tuple[str, ...]) -> None:
@@ -170,10 +169,7 @@ def argument(word: str) -> str:
 def watched(folders: list[str]) -> list[Path]:
     found = [path for pattern in (*LIBRARIES, "pip", "pip-*-info") for path in SITE.glob(pattern)]
     found += [path for name in ("proton*", "pip*") for path in Path(sysconfig.get_path("scripts")).glob(name)]
-    return [
-        *found,
-        *filter(Path.exists, map(Path, folders)),
-    ]
+    return [*found, *filter(Path.exists, map(Path, folders))]
 
 
 def installed() -> list[str]:

@@ -1,7 +1,7 @@
 """Wordings that several libraries have in common."""
 
 from ..messages import say
-from ..records import LIKELY, VAGUE, Sign
+from ..records import VAGUE, Sign, certain, likely
 
 NOT_FOUND = r"no such file|not found|c1083|lnk1104|lnk1181|cannot (?:open|find)"
 TRITON_BUILD = r"cuda_utils|hip_utils|__triton_launcher|triton/+(?:runtime|backends)|\bmain\.c\b"
@@ -18,6 +18,13 @@ IN_A_JOB = r"execution\.py|node type|when executing|during processing|custom_nod
 OTHER_GPU = (
     r"\bmps\b|darwin|\"/users/|/opt/homebrew|/applications/|\bxpu\b|intel\(r\) arc|directml|privateuseone"
 )
+BUILT_WITHOUT_CUDA = (
+    "pytorch is not linked with support for cuda devices",
+    "cannot initialize cuda without aten_cuda library",
+    "module 'torch._c' has no attribute '_cuda_",
+    "pytorch was compiled without cuda support",
+)
+NO_CUDA = ("cuda is not available", "cuda not available", "no cuda gpus", "is_available() is false")
 SAFER_VAE = say("advice.safer-vae")
 DOES_NOT_LOAD = (
     "undefined symbol",
@@ -33,7 +40,7 @@ DOES_NOT_LOAD = (
 RAISED = r"(?:\w(?:error|exception):|^exception:|!!!|exception message)"
 
 
-def absent(name: str) -> tuple[Sign, ...]:
+def absent(name: str, strength: int = VAGUE) -> tuple[Sign, ...]:
     """An exception that says, in a node pack's own words, that the library `name` is not there."""
     start = rf"{RAISED}.{{0,120}}?"
     subject = rf"\b(?:{name})\W{{0,2}}(?: ?v?\d[\d.+]{{0,6}})? (?:package |module |library |backend )?"
@@ -43,23 +50,14 @@ def absent(name: str) -> tuple[Sign, ...]:
     )
     asked = r"(?:(?:was |is )?(?:requested|selected|enabled),? but (?:it |the package )?)?"
     wanted = (
-        *("please install", "requires", "need to install", "in your environment:"),
-        *(
-            "packagenotfounderror:",
-            "failed to import",
-            "could not import",
-            "cannot import",
-            "unable to import",
-        ),
+        *("please install", "requires", "need to install", "in your environment:", "packagenotfounderror:"),
+        *("failed to import", "could not import", "cannot import", "unable to import"),
     )
     # A version or a reason after the name says that the library is there, and unfit.
     alone = rf"(?:the )?\W?(?:{name})(?![\w=<>~.-]\S| ?[<>=]|: \S|, error| because| v?\d| version)"
     return (
-        *(Sign(words, line=rf"{start}{subject}{asked}(?:is )?{words}", strength=VAGUE) for words in states),
-        *(
-            Sign(words, line=rf"{words} {alone}", unless=rf"^(?!.*{RAISED})", strength=VAGUE)
-            for words in wanted
-        ),
+        *(Sign((words,), strength, line=rf"{start}{subject}{asked}(?:is )?{words}") for words in states),
+        *(Sign((words,), strength, line=rf"{words} {alone}", unless=rf"^(?!.*{RAISED})") for words in wanted),
     )
 
 
@@ -67,10 +65,10 @@ def outgrown(folder: str) -> tuple[Sign, ...]:
     """The library in `folder` asks torch for something that this version of torch does not have."""
     inside = rf"/(?:{folder})/.*\Z"
     return (
-        Sign("module 'torch", line=r"module 'torch(?:\.\w+)*' has no attribute", frames=inside),
-        Sign("from 'torch", line=r"cannot import name .{1,80} from 'torch[.']", frames=inside),
-        Sign("no module named 'torch.", frames=inside),
-        Sign("infer_schema(func)", frames=rf"/(?:{folder})/", strength=LIKELY),
+        certain("module 'torch", line=r"module 'torch(?:\.\w+)*' has no attribute", frames=inside),
+        certain("from 'torch", line=r"cannot import name .{1,80} from 'torch[.']", frames=inside),
+        certain("no module named 'torch.", frames=inside),
+        likely("infer_schema(func)", frames=rf"/(?:{folder})/"),
     )
 
 
@@ -78,8 +76,8 @@ def unloadable(folder: str) -> tuple[Sign, ...]:
     """A compiled file in `folder` that the loader refuses. Windows translates all but the C++ name."""
     file = rf"(?:{folder})/[\w/.-]{{0,120}}\.(?:pyd|dll|so)\b"
     return (
-        Sign(".pyd", line=file, near=r"\?\w+@[\w@?$]*@@|entry point", strength=LIKELY),
-        Sign("could not load this library", line=file),
-        Sign("could not find module", line=file),
-        Sign("symbol not found", line=file),
+        likely(".pyd", line=file, near=r"\?\w+@[\w@?$]*@@|entry point"),
+        certain("could not load this library", line=file),
+        certain("could not find module", line=file),
+        certain("symbol not found", line=file),
     )

@@ -3,7 +3,7 @@
 from ..builds import install_triton, numbers
 from ..machine import Machine
 from ..messages import Message, join, say
-from ..records import LIKELY, VAGUE, Fault, Sign
+from ..records import Fault, certain, likely, vague
 from ..shell import export, run, shell_of
 
 _CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache|/tmp/triton[_/-]"
@@ -13,6 +13,7 @@ _CACHE_FRAMES = (
     r"|_inductor/triton_bundler|_inductor/utils\.py in cache_dir|_dynamo/(?:package|pgo)\.py"
 )
 _READER_FRAMES = rf"{_CACHE_FRAMES}|triton/compiler/compiler\.py|_inductor/runtime/compile_tasks"
+_REFUSED = ("[errno ", "[winerror ", "permissionerror", "no space left")
 _UNWRITABLE = (
     r"errno (?:13|17|20|28|30|122|1)\]|winerror (?:5|19|32|112|267)\]|permissionerror|notadirectoryerror"
     r"|permission denied|read-only file system|no space left|quota exceeded"
@@ -28,6 +29,7 @@ _BAD_LIBRARY = (
     "stale file handle",
     "does not define module export function",
 )
+_TRITON_BINARIES = ("libtriton", "cuda_utils", "__triton_launcher", "hip_utils", "spirv_utils", "triton:")
 _VC_RUNTIME = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
@@ -37,9 +39,8 @@ def _move_cache(machine: Machine) -> Message:
     if machine.system == "windows":
         commands = (f"setx {name} C:\\cache\\{folder}" for name, folder in names.items())
         return join("\n", [join(" ", [lead, run(machine, *commands)]), say("fix.new-window")])
-    return join(
-        " ", [lead, export(" ".join(f'{name}="$HOME/.cache/{last}"' for name, last in names.items()))]
-    )
+    assignments = (f'{name}="$HOME/.cache/{last}"' for name, last in names.items())
+    return join(" ", [lead, export(" ".join(assignments))])
 
 
 def _clear_cache(machine: Machine) -> Message:
@@ -75,24 +76,14 @@ FAULTS = (
         "One of Triton's own libraries does not load",
         "Triton is installed but cannot start, so torch.compile and SageAttention's Triton kernels fail.",
         _triton_dll,
-        (
-            *(
-                Sign(f"while importing {name}")
-                for name in ("libtriton", "cuda_utils", "__triton_launcher", "hip_utils")
-            ),
-            Sign("libtriton", line=r"not found|undefined symbol|cannot open shared|winerror|error loading"),
-            Sign("cuda_utils", line=r"undefined symbol|glibc(?:xx)?_[\d.]+' not found", strength=LIKELY),
-            Sign(
-                "__triton_launcher", line=r"undefined symbol|glibc(?:xx)?_[\d.]+' not found", strength=LIKELY
-            ),
-            Sign("dll load failed", frames=r"/triton/.*\Z", strength=LIKELY),
-            Sign("while importing spirv_utils"),
-            Sign("failed to load newly compiled"),
-            Sign("libtriton", line=r"entry point|invalid elf|file too short|could not find module"),
-            Sign("while importing triton:"),
-            Sign("no module named 'triton._c", unless="is not a package", strength=LIKELY),
-            Sign("static tls block", line="libtriton"),
-        ),
+        *(certain(f"while importing {name}") for name in _TRITON_BINARIES),
+        certain("libtriton", line=r"not found|undefined symbol|cannot open shared|winerror|error loading"),
+        likely("cuda_utils", "__triton_launcher", line=r"undefined symbol|glibc(?:xx)?_[\d.]+' not found"),
+        likely("dll load failed", frames=r"/triton/.*\Z"),
+        certain("failed to load newly compiled"),
+        certain("libtriton", line=r"entry point|invalid elf|file too short|could not find module"),
+        likely("no module named 'triton._c", unless="is not a package"),
+        certain("static tls block", line="libtriton"),
         follows=("compile-cache-corrupt", "cache-not-writable", "driver-too-old"),
         optional="warning",
     ),
@@ -102,39 +93,23 @@ FAULTS = (
         "The folder for compiled code cannot be used",
         "It is read-only, full, locked or not allowed to hold programs, so nothing can be compiled.",
         _move_cache,
-        (
-            *(
-                sign
-                for words in ("[errno ", "[winerror ", "permissionerror", "no space left")
-                for sign in (
-                    Sign(words, line=rf"^(?=.*(?:{_UNWRITABLE})).*(?:{_CACHE})", strength=LIKELY),
-                    Sign(words, line=_UNWRITABLE, frames=_CACHE_FRAMES, strength=LIKELY),
-                    Sign(
-                        words, line=rf"(?:inductorerror|' raised): \w+: \[(?:{_UNWRITABLE})", strength=LIKELY
-                    ),
-                )
-            ),
-            Sign("no space left on device", near=r"cppcompileerror|ptxas|cuda_utils|backend='inductor'"),
-            Sign("error: [", frames=r"_inductor/\S+ in \w*cache_dir\Z", strength=LIKELY),
-            Sign("failed to map segment from shared object", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
-            Sign("is mounted with noexec"),
-            Sign("could not create or locate cache dir"),
-            Sign("fail to create path", frames="cpp_builder"),
-            Sign("getpwuid(): uid not found", frames=r"_inductor|_dynamo"),
-            Sign("no usable temporary directory found", near=r"inductor|triton|_dynamo"),
-            *(
-                Sign(words, line=_CACHE, strength=LIKELY)
-                for words in (
-                    "permission denied",
-                    "read-only file system",
-                    "access is denied",
-                    "quota exceeded",
-                )
-            ),
-            Sign("cannot open output file", line=r"cuda_utils|__triton_launcher|torchinductor"),
-            Sign("could not be opened", line=r"ptxas fatal.{0,20}output file"),
-            Sign("application control policy has blocked", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
+        likely(*_REFUSED, line=rf"^(?=.*(?:{_UNWRITABLE})).*(?:{_CACHE})"),
+        likely(*_REFUSED, line=_UNWRITABLE, frames=_CACHE_FRAMES),
+        likely(*_REFUSED, line=rf"(?:inductorerror|' raised): \w+: \[(?:{_UNWRITABLE})"),
+        certain("no space left on device", near=r"cppcompileerror|ptxas|cuda_utils|backend='inductor'"),
+        likely("error: [", frames=r"_inductor/\S+ in \w*cache_dir\Z"),
+        certain("failed to map segment from shared object", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
+        certain("is mounted with noexec"),
+        certain("could not create or locate cache dir"),
+        certain("fail to create path", frames="cpp_builder"),
+        certain("getpwuid(): uid not found", frames=r"_inductor|_dynamo"),
+        certain("no usable temporary directory found", near=r"inductor|triton|_dynamo"),
+        likely(
+            "permission denied", "read-only file system", "access is denied", "quota exceeded", line=_CACHE
         ),
+        certain("cannot open output file", line=r"cuda_utils|__triton_launcher|torchinductor"),
+        certain("could not be opened", line=r"ptxas fatal.{0,20}output file"),
+        certain("application control policy has blocked", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
         follows=("c-compiler-missing", "cuda-toolkit-unusable", "path-too-long"),
     ),
     Fault(
@@ -143,56 +118,37 @@ FAULTS = (
         "A file in the compile cache is damaged",
         "A crash, a full disk or two processes at once left it so. The error returns after every restart.",
         _clear_cache,
-        (
-            *(Sign(words, line=_CACHE) for words in _BAD_LIBRARY),
-            *(Sign(words, frames=_CACHE_FRAMES) for words in _BAD_LIBRARY),
-            Sign("error: ", line=_UNREADABLE, frames=_READER_FRAMES),
-            Sign("error: ", line=rf"(?:inductorerror:|' raised:) (?:{_UNREADABLE})"),
-            Sign("' raised:", near=rf"'inductor' raised:\s*[\w.]{{0,20}}(?:{_UNREADABLE})"),
-            Sign("codec can't decode", frames=r"triton/(?:runtime/cache|compiler/compiler)\.py in \w+\Z"),
-            Sign("[winerror 183]", line=_CACHE),
-            Sign("[winerror 183]", frames=_CACHE_FRAMES),
-            Sign("[errno 39]", line=_CACHE),
-            Sign("bytes object is corrupted, checksum does not match"),
-            Sign("inductor.runtime.compile_tasks.", line="has no attribute"),
-            Sign("cannot open shared object file", line=rf"(?:{_CACHE})\S*\.so: cannot", strength=VAGUE),
-            Sign("filenotfounderror", line=_CACHE, strength=VAGUE),
-            Sign("no such file or directory: '", line=_CACHE, unless="cannot open", strength=VAGUE),
-            Sign("device or resource busy", line=_CACHE, strength=LIKELY),
-            Sign("[winerror 193]", line=_CACHE, strength=LIKELY),
-            Sign("syntaxerror", near=rf"file \"[^\"]*(?:{_CACHE})[^\"]*\", line \d+\n", strength=VAGUE),
-            Sign("keyerror: '", line=r"'(?:cubin|hsaco)'", frames=_READER_FRAMES, strength=LIKELY),
-            Sign("unknown key: '", line=r"key: '(?:cubin|hsaco|ptx|llir|ttg?ir)'", strength=LIKELY),
-            Sign("py_ssize_t_clean macro must be defined", near="triton|inductor"),
-            Sign(
-                "undefined symbol: cu", line=rf"(?:{_CACHE}).*symbol: cu(?:launchkernel|modulegetfunction)\b"
-            ),
-            Sign("conflicts with this version of python", near=r"cuda_utils|__triton_launcher|triton/"),
-            Sign("triton cache error", severity="warning"),
-            Sign("cache unable to load", line=r"(?:fx graph|aotautograd) cache", severity="warning"),
-            Sign("[winerror 145]", line=_CACHE),
-            Sign("[errno 116]", line=_CACHE),
-            Sign(
-                "filenotfounderror",
-                frames=r"triton/(?:runtime/cache|compiler/compiler)\.py in \S+\Z",
-                strength=VAGUE,
-            ),
-            Sign("could not get source code", near=_CACHE, strength=VAGUE),
-            Sign("cannot contain null bytes", near=_CACHE),
-            Sign("has no attribute", line=r"module '(?:__triton_launcher|cuda_utils)' has no"),
-            Sign("eoferror", frames=_CACHE_FRAMES),
-            *(
-                Sign(words, near="inductor", strength=VAGUE)
-                for words in ("source code not available", "should be defined in a python file")
-            ),
-            Sign("corrupted compilation artifact", strength=LIKELY),
-            *(
-                Sign(words, near=r"triton/(?:runtime/cache|compiler/compiler)\.py", strength=VAGUE)
-                for words in ("jsondecodeerror", "unpicklingerror")
-            ),
-            Sign("cubin file saved by tritonbundler not found"),
-            Sign("failed to import ", line=_CACHE, near=r"\nsyntaxerror|null bytes", strength=VAGUE),
+        certain(*_BAD_LIBRARY, "[winerror 183]", "[errno 39]", "[winerror 145]", "[errno 116]", line=_CACHE),
+        certain(*_BAD_LIBRARY, "[winerror 183]", "eoferror", frames=_CACHE_FRAMES),
+        certain("error: ", line=_UNREADABLE, frames=_READER_FRAMES),
+        certain("error: ", line=rf"(?:inductorerror:|' raised:) (?:{_UNREADABLE})"),
+        certain("' raised:", near=rf"'inductor' raised:\s*[\w.]{{0,20}}(?:{_UNREADABLE})"),
+        certain("codec can't decode", frames=r"triton/(?:runtime/cache|compiler/compiler)\.py in \w+\Z"),
+        certain("bytes object is corrupted, checksum does not match"),
+        certain("inductor.runtime.compile_tasks.", line="has no attribute"),
+        vague("cannot open shared object file", line=rf"(?:{_CACHE})\S*\.so: cannot"),
+        vague("filenotfounderror", line=_CACHE),
+        vague("no such file or directory: '", line=_CACHE, unless="cannot open"),
+        likely("device or resource busy", "[winerror 193]", line=_CACHE),
+        vague("syntaxerror", near=rf"file \"[^\"]*(?:{_CACHE})[^\"]*\", line \d+\n"),
+        likely("keyerror: '", line=r"'(?:cubin|hsaco)'", frames=_READER_FRAMES),
+        likely("unknown key: '", line=r"key: '(?:cubin|hsaco|ptx|llir|ttg?ir)'"),
+        certain("py_ssize_t_clean macro must be defined", near="triton|inductor"),
+        certain(
+            "undefined symbol: cu", line=rf"(?:{_CACHE}).*symbol: cu(?:launchkernel|modulegetfunction)\b"
         ),
+        certain("conflicts with this version of python", near=r"cuda_utils|__triton_launcher|triton/"),
+        certain("triton cache error", severity="warning"),
+        certain("cache unable to load", line=r"(?:fx graph|aotautograd) cache", severity="warning"),
+        vague("filenotfounderror", frames=r"triton/(?:runtime/cache|compiler/compiler)\.py in \S+\Z"),
+        vague("could not get source code", near=_CACHE),
+        certain("cannot contain null bytes", near=_CACHE),
+        certain("has no attribute", line=r"module '(?:__triton_launcher|cuda_utils)' has no"),
+        vague("source code not available", "should be defined in a python file", near="inductor"),
+        likely("corrupted compilation artifact"),
+        vague("jsondecodeerror", "unpicklingerror", near=r"triton/(?:runtime/cache|compiler/compiler)\.py"),
+        certain("cubin file saved by tritonbundler not found"),
+        vague("failed to import ", line=_CACHE, near=r"\nsyntaxerror|null bytes"),
         follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
     ),
     Fault(
@@ -201,31 +157,24 @@ FAULTS = (
         "A path is longer than the system allows",
         "Compiled kernels have long names, and Windows stops at 260 characters. It reports a missing file.",
         _long_paths,
-        (
-            Sign("[winerror 206]"),
-            Sign("filename or extension is too long"),
-            Sign("file name too long", near=_CACHE),
-            Sign("does not have windows long path support"),
-            *(
-                Sign(words, line=r"['\"][a-z]:(?:/{1,4}(?!/)|[^'\"/]){246}")
-                for words in ("[errno 2]", "[winerror 3]", "[winerror 2]", "c1083", "lnk1104")
-            ),
-            # People shorten a path before they post it. Only the longest of Triton's names end like these.
-            Sign(
-                "tmp.pid_",
-                near=r"(?:errno 2|winerror 3)\].{0,60}\s'?[a-z]:/.{0,400}tmp\.pid_",
-                strength=LIKELY,
-            ),
-            Sign("_fused_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*_fused_\w{45}", strength=LIKELY),
-            Sign(
-                "_fused",
-                line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*torchinductor.*triton_\w{3}_fused",
-                strength=LIKELY,
-            ),
-            Sign("[errno 2]", line=r"'[a-z]:/", frames=r"triton/runtime/cache\.py in put\Z", strength=LIKELY),
-            Sign("[errno 36]", line=r"triton_\w{3}_fused"),
-            Sign("os error 206"),
-            Sign("path too long", near=_CACHE),
+        certain("[winerror 206]"),
+        certain("filename or extension is too long"),
+        certain("file name too long", "path too long", near=_CACHE),
+        certain("does not have windows long path support"),
+        certain(
+            "[errno 2]",
+            "[winerror 3]",
+            "[winerror 2]",
+            "c1083",
+            "lnk1104",
+            line=r"['\"][a-z]:(?:/{1,4}(?!/)|[^'\"/]){246}",
         ),
+        # People shorten a path before they post it. Only the longest of Triton's names end like these.
+        likely("tmp.pid_", near=r"(?:errno 2|winerror 3)\].{0,60}\s'?[a-z]:/.{0,400}tmp\.pid_"),
+        likely("_fused_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*_fused_\w{45}"),
+        likely("_fused", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*torchinductor.*triton_\w{3}_fused"),
+        likely("[errno 2]", line=r"'[a-z]:/", frames=r"triton/runtime/cache\.py in put\Z"),
+        certain("[errno 36]", line=r"triton_\w{3}_fused"),
+        certain("os error 206"),
     ),
 )

@@ -11,24 +11,7 @@ _NO_TRITON = "torch.compile on a GPU and SageAttention's Triton kernels fail."
 def _install_torch(machine: Machine) -> Message:
     if machine.gpu_vendor or machine.system == "macos":
         return builds.install_torch(machine)
-    packages = "install --force-reinstall torch torchvision torchaudio"
-    return shell.pip(machine, f"{packages} --index-url {builds.INDEX}cpu", "run.for-cpu")
-
-
-def _torch_missing(machine: Machine) -> Message:
-    return say("fix.torch-missing", install_torch=_install_torch(machine))
-
-
-def _launcher(machine: Machine) -> Message:
-    return say("fix.launcher", install_triton=builds.install_triton(machine))
-
-
-def _driver_then_torch(machine: Machine) -> Message:
-    return say("fix.driver-then-torch", install_torch=_install_torch(machine))
-
-
-def _inductor(machine: Machine) -> Message:
-    return say("fix.inductor", install_torch=_install_torch(machine))
+    return shell.pip(machine, f"{builds.REINSTALL_TORCH} --index-url {builds.INDEX}cpu", "run.for-cpu")
 
 
 FAULTS = (
@@ -37,7 +20,7 @@ FAULTS = (
         "error",
         "torch is not installed in this Python",
         "ComfyUI cannot start on it.",
-        _torch_missing,
+        (say("fix.torch-missing"), _install_torch),
     ),
     Fault(
         "other-python",
@@ -96,15 +79,21 @@ FAULTS = (
         "error",
         "A simple calculation on the GPU failed",
         "No model can be trusted to run on this GPU.",
-        _driver_then_torch,
+        (say("fix.driver-then-torch"), _install_torch),
     ),
-    Fault("launcher-failed", "error", "Triton cannot build its launcher", _NO_TRITON, _launcher),
+    Fault(
+        "launcher-failed",
+        "error",
+        "Triton cannot build its launcher",
+        _NO_TRITON,
+        (say("fix.launcher"), builds.install_triton),
+    ),
     Fault(
         "inductor-failed",
         "error",
         "torch.compile fails on a one-line function",
         "No model can be compiled. Under AccelGuard they run uncompiled.",
-        _inductor,
+        (say("fix.inductor"), _install_torch),
     ),
     Fault(
         "disk-low",

@@ -3,7 +3,7 @@
 from ..builds import install_torch, install_triton, numbers, sm, triton_for
 from ..machine import Machine
 from ..messages import Message, say
-from ..records import LIKELY, VAGUE, Fault, Sign
+from ..records import Fault, certain, likely, vague
 from ..shell import set_variable
 from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 
@@ -11,9 +11,7 @@ from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 def _libcuda(machine: Machine) -> Message:
     folder = "/usr/lib/wsl/lib" if machine.wsl else "/usr/lib/x86_64-linux-gnu"
     text = set_variable(machine, "TRITON_LIBCUDA_PATH", folder)
-    if machine.wsl:
-        return text
-    return say("fix.libcuda-folder", set_variable=text)
+    return text if machine.wsl else say("fix.libcuda-folder", set_variable=text)
 
 
 def _own_tools(machine: Machine) -> Message:
@@ -48,28 +46,26 @@ FAULTS = (
         "Triton cannot find the NVIDIA driver's library, libcuda",
         NO_TRITON,
         _libcuda,
-        (
-            Sign(" -lcuda", line=r"(?:cannot find|unable to find library|\bld: .{0,60}) -lcuda\b"),
-            Sign("libcuda.so", line=r"cannot f(?:ou|i)nd"),
-            Sign(
-                "libcuda.so",
-                line=r"cannot open shared|not found|failed to open",
-                near="triton|inductor|cuda_utils",
-            ),
-            Sign("error: libcuda.so", line="cannot open shared", strength=LIKELY),
-            Sign("/sbin/ldconfig", line=rf"no such file|{FAILED}|permission denied"),
-            Sign("assertionerror", frames=r"in libcuda_dirs\Z"),
-            Sign(
-                "ldconfig",
-                line=r"(?:no such file or directory: '\S*ldconfig|ldconfig: (?:command )?not found)",
-                near="triton",
-            ),
-            Sign("skipping incompatible", line=r"searching for -lcuda\b"),
-            Sign("error", line=r"\w+error\b", frames=r"in libcuda_dirs\Z", strength=LIKELY),
-            Sign("nvcuda.dll", line=r"failed to open|could not find|not found", near="triton"),
-            Sign("libcuda.so", line=r"(?:unable to|could not|can't) (?:find|locate)", near="triton"),
-            Sign('"nvcuda"', line=r"unable to (?:find|dynamically load)", strength=VAGUE),
+        certain(" -lcuda", line=r"(?:cannot find|unable to find library|\bld: .{0,60}) -lcuda\b"),
+        certain("libcuda.so", line=r"cannot f(?:ou|i)nd"),
+        certain(
+            "libcuda.so",
+            line=r"cannot open shared|not found|failed to open",
+            near="triton|inductor|cuda_utils",
         ),
+        likely("error: libcuda.so", line="cannot open shared"),
+        certain("/sbin/ldconfig", line=rf"no such file|{FAILED}|permission denied"),
+        certain("assertionerror", frames=r"in libcuda_dirs\Z"),
+        certain(
+            "ldconfig",
+            line=r"(?:no such file or directory: '\S*ldconfig|ldconfig: (?:command )?not found)",
+            near="triton",
+        ),
+        certain("skipping incompatible", line=r"searching for -lcuda\b"),
+        likely("error", line=r"\w+error\b", frames=r"in libcuda_dirs\Z"),
+        certain("nvcuda.dll", line=r"failed to open|could not find|not found", near="triton"),
+        certain("libcuda.so", line=r"(?:unable to|could not|can't) (?:find|locate)", near="triton"),
+        vague('"nvcuda"', line=r"unable to (?:find|dynamically load)"),
     ),
     Fault(
         "cuda-toolkit-unusable",
@@ -77,56 +73,49 @@ FAULTS = (
         "The CUDA tools that Triton builds with are missing or unusable",
         NO_TRITON,
         _own_tools,
-        (
-            *(Sign(f"cannot find {tool}") for tool in ("ptxas", "cuobjdump", "nvdisasm")),
-            Sign(
-                "ptxas",
-                line=r"(?:no such file or directory|permission denied|exec format error): '[^']*ptxas",
-            ),
-            Sign("ptxas", line=r"ptxas(?:\.exe)?'?(?: is not recognized|: (?:command )?not found)"),
-            Sign("[winerror", frames=r"in (?:get_ptxas_version|_path_to_binary|path_to_ptxas)\Z"),
-            Sign("cuda.h", line=rf"\bcuda\.h'?:? (?:{NOT_FOUND})|c1083.{{0,120}}\bcuda\.h"),
-            Sign("cuda.lib", line=NOT_FOUND),
-            Sign("library 'cuda' not found"),
-            Sign("library 'nvcuda' not found"),
-            Sign(
-                "libdevice",
-                line=r"libdevice\.10\.bc.{0,40}(?:not found|not exist)|no such file.{0,300}libdevice",
-            ),
-            Sign("triton only support", line="supports? cuda"),
-            Sign("failed to find cuda.", strength=LIKELY, severity="warning"),
-            Sign("failed to find cuda.", near=BUILD_FAILED, strength=LIKELY, severity="error"),
-            Sign("cannot find cuda_home"),
-            Sign("cuda_home environment variable is not set"),
-            Sign("mismatches the version that was used to compile"),
-            Sign("unsupported gpu architecture 'compute_"),
-            Sign("nvcc", line=r"(?:no such file or directory|permission denied): '[^']*nvcc(?:\.exe)?'"),
-            Sign(
-                "error: ", frames=r"triton/windows_utils\.py in \w*cuda\w*\Z", unless="codec", strength=LIKELY
-            ),
-            Sign(
-                "error",
-                line=r"\w+error\b",
-                frames=r"in (?:_path_to_binary|path_to_ptxas|ptx_get_version)\Z",
-                unless=FAILED,
-                strength=VAGUE,
-            ),
-            Sign(
-                "nvcc",
-                line=r"nvcc(?:\.exe)?'?(?: is not recognized|: (?:command )?not found|: no such file)",
-                near="torch|triton",
-            ),
-            Sign("cuda_runtime", line=rf"cuda_runtime(?:_api)?\.h'?:? (?:{NOT_FOUND})"),
-            Sign("nvrtc", line=r"failed to open (?:lib)?nvrtc-builtins"),
-            Sign("libamdhip64", line=r"cannot locate|does not point to a valid"),
-            Sign(
-                "hip_runtime.h",
-                line=rf"hip_runtime\.h'?(?::| file)? (?:{NOT_FOUND})|c1083.{{0,120}}hip_runtime",
-                near=TRITON_BUILD,
-            ),
-            Sign(FAILED, line=r"nvcc(?:\.exe)?', '(?:--version|-v)'\]", strength=LIKELY),
-            Sign("could not find nvcc", line="error", strength=LIKELY),
+        *(certain(f"cannot find {tool}") for tool in ("ptxas", "cuobjdump", "nvdisasm")),
+        certain(
+            "ptxas", line=r"(?:no such file or directory|permission denied|exec format error): '[^']*ptxas"
         ),
+        certain("ptxas", line=r"ptxas(?:\.exe)?'?(?: is not recognized|: (?:command )?not found)"),
+        certain("[winerror", frames=r"in (?:get_ptxas_version|_path_to_binary|path_to_ptxas)\Z"),
+        certain("cuda.h", line=rf"\bcuda\.h'?:? (?:{NOT_FOUND})|c1083.{{0,120}}\bcuda\.h"),
+        certain("cuda.lib", line=NOT_FOUND),
+        certain("library 'cuda' not found"),
+        certain("library 'nvcuda' not found"),
+        certain(
+            "libdevice", line=r"libdevice\.10\.bc.{0,40}(?:not found|not exist)|no such file.{0,300}libdevice"
+        ),
+        certain("triton only support", line="supports? cuda"),
+        likely("failed to find cuda.", severity="warning"),
+        likely("failed to find cuda.", near=BUILD_FAILED, severity="error"),
+        certain("cannot find cuda_home"),
+        certain("cuda_home environment variable is not set"),
+        certain("mismatches the version that was used to compile"),
+        certain("unsupported gpu architecture 'compute_"),
+        certain("nvcc", line=r"(?:no such file or directory|permission denied): '[^']*nvcc(?:\.exe)?'"),
+        likely("error: ", frames=r"triton/windows_utils\.py in \w*cuda\w*\Z", unless="codec"),
+        vague(
+            "error",
+            line=r"\w+error\b",
+            frames=r"in (?:_path_to_binary|path_to_ptxas|ptx_get_version)\Z",
+            unless=FAILED,
+        ),
+        certain(
+            "nvcc",
+            line=r"nvcc(?:\.exe)?'?(?: is not recognized|: (?:command )?not found|: no such file)",
+            near="torch|triton",
+        ),
+        certain("cuda_runtime", line=rf"cuda_runtime(?:_api)?\.h'?:? (?:{NOT_FOUND})"),
+        certain("nvrtc", line=r"failed to open (?:lib)?nvrtc-builtins"),
+        certain("libamdhip64", line=r"cannot locate|does not point to a valid"),
+        certain(
+            "hip_runtime.h",
+            line=rf"hip_runtime\.h'?(?::| file)? (?:{NOT_FOUND})|c1083.{{0,120}}hip_runtime",
+            near=TRITON_BUILD,
+        ),
+        likely(FAILED, line=r"nvcc(?:\.exe)?', '(?:--version|-v)'\]"),
+        likely("could not find nvcc", line="error"),
     ),
     Fault(
         "ptxas-too-old",
@@ -134,19 +123,15 @@ FAULTS = (
         "Triton's assembler, ptxas, is too old for this GPU or this code",
         NO_TRITON,
         _newer_ptxas,
-        (
-            Sign("is not defined for option 'gpu-name'", unless=r"'sm_(?:[3-6]\d|7[02])'"),
-            Sign("unsupported .version"),
-            Sign("does not support .target"),
-            Sign("requires ptx isa"),
-            Sign("is not a recognized processor", line=r"'sm_(?:9|1\d)\d", strength=LIKELY),
-            Sign("computecapability not supported", strength=LIKELY, near=r"sm_?1[02]\d|cuda:1[02]\d|rtx 50"),
-            Sign("computecapability not supported", strength=VAGUE),
-            Sign("unsupported .target"),
-            Sign(
-                "ptxas", line=r"ptxas.{0,200}(?:unknown|unsupported) (?:target|gpu|arch)\w* .{0,20}sm_1\d\d"
-            ),
-        ),
+        certain("is not defined for option 'gpu-name'", unless=r"'sm_(?:[3-6]\d|7[02])'"),
+        certain("unsupported .version"),
+        certain("does not support .target"),
+        certain("requires ptx isa"),
+        likely("is not a recognized processor", line=r"'sm_(?:9|1\d)\d"),
+        likely("computecapability not supported", near=r"sm_?1[02]\d|cuda:1[02]\d|rtx 50"),
+        vague("computecapability not supported"),
+        certain("unsupported .target"),
+        certain("ptxas", line=r"ptxas.{0,200}(?:unknown|unsupported) (?:target|gpu|arch)\w* .{0,20}sm_1\d\d"),
     ),
     Fault(
         "ptxas-failed",
@@ -155,18 +140,19 @@ FAULTS = (
         f"{NO_TRITON} The code 4294967295 is only -1. Known causes are a ptxas that is too old for the code "
         "or the GPU, and bf16 on a GPU before the RTX 30 series.",
         lambda machine: say("fix.no-bf16") if 0 < sm(machine) < 80 else _own_tools(machine),
-        (
-            Sign("failed with error code", line="ptxas", strength=LIKELY),
-            Sign(FAILED, line=r"ptxas(?:-blackwell)?(?:\.exe)?[ '\"]", strength=LIKELY),
-            Sign("died with <signals", line="ptxas", strength=LIKELY),
-            Sign("ptxaserror", strength=LIKELY),
-            Sign("internal triton ptx codegen error", strength=LIKELY),
-            Sign("ptxas fatal", strength=LIKELY),
-            Sign("to confirm that this is a bug in", line="ptxas", strength=LIKELY),
-            Sign("raised sigsegv", line="ptxas", strength=LIKELY),
-            Sign("ptx assembly aborted", strength=LIKELY),
-            Sign("ptxas", line=r"`?ptxas`? (?:failed|raised sig|crashed|died)", strength=LIKELY),
+        likely(
+            "failed with error code",
+            "died with <signals",
+            "to confirm that this is a bug in",
+            "raised sigsegv",
+            line="ptxas",
         ),
+        likely(FAILED, line=r"ptxas(?:-blackwell)?(?:\.exe)?[ '\"]"),
+        likely("ptxaserror"),
+        likely("internal triton ptx codegen error"),
+        likely("ptxas fatal"),
+        likely("ptx assembly aborted"),
+        likely("ptxas", line=r"`?ptxas`? (?:failed|raised sig|crashed|died)"),
         follows=(
             "ptxas-too-old",
             "gpu-too-old",

@@ -1,7 +1,9 @@
 """What the attention and compile guards find while they run. A failed compile shows in logs too."""
 
+import functools
+
 from ..packs import without_compile
-from ..records import LAYER, LIKELY, Fault, Sign
+from ..records import Fault, layer, likely
 from ._shared import RAISED, RETRY, SHIELD
 
 # An ordinary mistake in a workflow, which Dynamo met first.
@@ -10,60 +12,26 @@ _THE_MODELS_OWN = (
     r"|is invalid for input|expected input|normalized_shape|interruptprocessing"
     r"|should be the same|on the same device|observed exception"
 )
-_IN_THE_COMPILER = r"(?:torch/_(?:dynamo|inductor|functorch)/|torchinductor_).*\Z"
+_IN_THE_COMPILER = r"torch/_(?:dynamo|inductor|functorch)/.*\Z|torchinductor_"
+_through = functools.partial(layer, unless_near=_THE_MODELS_OWN, severity="error")
 _COMPILER_SIGNS = (
+    _through(
+        *("torch._dynamo.exc.", "torch._inductor.exc.", "inductorerror", "backendcompilerfailed"),
+        *("backend='inductor' raised", "loweringexception", "set torchdynamo_verbose=1", "c++ compile error"),
+        *("'optimizedmodule' object", "does not support len()", "dynamo failed to run fx node"),
+        unless="warning|fall(?:ing|s)? ?back",
+    ),
+    layer("failed to compile model", severity="error"),
+    likely("cannot create non-dynamic delegate", severity="error"),
+    layer("_orig_mod", line=RAISED, severity="error"),
+    layer("'torch._", line=rf"{RAISED}.*'torch\._(?:inductor|dynamo)", severity="error"),
+    _through("error", line=RAISED, frames=_IN_THE_COMPILER),
     *(
-        Sign(
-            words,
-            unless="warning|fall(?:ing|s)? ?back",
-            unless_near=_THE_MODELS_OWN,
-            strength=LAYER,
-            severity="error",
-        )
-        for words in (
-            *("torch._dynamo.exc.", "torch._inductor.exc.", "inductorerror", "backendcompilerfailed"),
-            *(
-                "backend='inductor' raised",
-                "loweringexception",
-                "set torchdynamo_verbose=1",
-                "c++ compile error",
-            ),
-            *("'optimizedmodule' object", "does not support len()", "dynamo failed to run fx node"),
-        )
-    ),
-    Sign("failed to compile model", strength=LAYER, severity="error"),
-    Sign("cannot create non-dynamic delegate", strength=LIKELY, severity="error"),
-    Sign("_orig_mod", line=RAISED, strength=LAYER, severity="error"),
-    Sign("'torch._", line=rf"{RAISED}.*'torch\._(?:inductor|dynamo)", strength=LAYER, severity="error"),
-    Sign(
-        "error",
-        line=RAISED,
-        frames=_IN_THE_COMPILER,
-        unless_near=_THE_MODELS_OWN,
-        strength=LAYER,
-        severity="error",
-    ),
-    Sign(
-        "error",
-        line=RAISED,
-        frames="torchinductor_",
-        unless_near=_THE_MODELS_OWN,
-        strength=LAYER,
-        severity="error",
-    ),
-    *(
-        Sign(
-            words,
-            line=rf"{RAISED}.{{0,200}}(?<![/\w]){words}",
-            unless="warn",
-            unless_near=_THE_MODELS_OWN,
-            strength=LAYER,
-            severity="error",
-        )
+        _through(words, line=rf"{RAISED}.{{0,200}}(?<![/\w]){words}", unless="warn")
         for words in ("torch.compile", "inductor", "dynamo", "faketensor")
     ),
-    Sign("torch.compile failed", strength=LAYER),
-    Sign("won't convert", near="_dynamo", strength=LAYER),
+    layer("torch.compile failed"),
+    layer("won't convert", near="_dynamo"),
 )
 
 FAULTS = (
@@ -124,8 +92,8 @@ FAULTS = (
         "torch.compile failed",
         "Under AccelGuard, what failed runs uncompiled and the result is right. "
         "Without it, the job may stop.",
-        lambda machine: f"{SHIELD} {without_compile(machine)} {RETRY}",
-        _COMPILER_SIGNS,
+        (SHIELD, without_compile, RETRY),
+        *_COMPILER_SIGNS,
     ),
     Fault(
         "compile-wrong-result",

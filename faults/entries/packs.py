@@ -3,7 +3,7 @@
 from ..builds import install_torch, this_torch
 from ..messages import say
 from ..packs import update, without_compile, without_sage
-from ..records import LAYER, LIKELY, VAGUE, Fault, Sign
+from ..records import Fault, certain, layer, likely, vague
 from ..shell import pip
 from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED
 
@@ -36,29 +36,17 @@ FAULTS = (
         "A package's compiled part was built for another torch, CUDA or GPU",
         "The nodes that need this package are missing or fail. Others are not affected.",
         lambda machine: say("fix.extension", torch=this_torch(machine)),
-        (
-            *(
-                Sign(
-                    words,
-                    unless=_UNRELATED,
-                    line=rf"{RAISED}|cannot import|{_BUILT_ON_TORCH}",
-                    strength=LAYER,
-                )
-                for words in DOES_NOT_LOAD
-            ),
-            Sign("could not load this library", unless=_UNRELATED, strength=LAYER),
-            Sign("is not a supported wheel on this platform", strength=LAYER),
-            Sign("could not load libtorchcodec", strength=LAYER),
-            Sign("could not find module", line=r"\.(?:pyd|dll)", near=r"load_library|cuda", strength=LAYER),
-            Sign("cuda setup failed despite", strength=LAYER),
-            Sign("mismatches the version that was used to compile", strength=LAYER),
-            Sign("not compiled with gpu support", strength=LAYER),
-            Sign(NO_KERNEL, line=_FOREIGN_KERNEL, strength=LIKELY),
-            Sign(
-                NO_KERNEL,
-                frames=r"site-packages/(?:nunchaku|nvdiffrast|spconv|cumesh|flex_gemm|bitsandbytes)/",
-                strength=LIKELY,
-            ),
+        layer(*DOES_NOT_LOAD, unless=_UNRELATED, line=rf"{RAISED}|cannot import|{_BUILT_ON_TORCH}"),
+        layer("could not load this library", unless=_UNRELATED),
+        layer("is not a supported wheel on this platform"),
+        layer("could not load libtorchcodec"),
+        layer("could not find module", line=r"\.(?:pyd|dll)", near=r"load_library|cuda"),
+        layer("cuda setup failed despite"),
+        layer("mismatches the version that was used to compile"),
+        layer("not compiled with gpu support"),
+        likely(NO_KERNEL, line=_FOREIGN_KERNEL),
+        likely(
+            NO_KERNEL, frames=r"site-packages/(?:nunchaku|nvdiffrast|spconv|cumesh|flex_gemm|bitsandbytes)/"
         ),
         optional="warning",
     ),
@@ -68,46 +56,34 @@ FAULTS = (
         "A node or a library uses something that this torch does not have",
         "It was written for a newer torch, and fails on this one.",
         (update, "If the error stays, update torch.", install_torch),
-        (
-            Sign(
-                "config.",
-                line=r"torch\.[\w.]*config\.[\w.]+ does not exist",
-                unless="could not set",
-                strength=LIKELY,
-            ),
-            Sign(
-                "module 'torch",
-                line=rf"module {_TORCH_MODULE} has no attribute",
-                unless="warning|partially|_cuda_",
-                strength=LAYER,
-            ),
-            Sign(
-                "from 'torch",
-                line=rf"cannot import name .{{1,80}} from {_TORCH_MODULE}",
-                unless=r"warning|torch\._(?:inductor|dynamo)",
-                strength=LAYER,
-            ),
-            Sign("no module named 'torch.", unless=r"warning|torch\._(?:six|c)\b", strength=LAYER),
-            Sign(
-                "got an unexpected keyword argument",
-                line=r"'enable_gqa'|sdpa_kernel\(\)|\bcompile\(\) got.*'(?:recompile_limit|name)'",
-                strength=VAGUE,
-            ),
-            Sign(
-                "torch",
-                line=r"(?:not available|unavailable|not supported) in (?:this|your) "
-                r"(?:version of )?(?:py)?torch",
-                unless=r"warn|skipp",
-                strength=VAGUE,
-            ),
-            Sign("unexpected optimization option guard_filter_fn"),
-            Sign("infer_schema(func)", line="unsupported type", strength=LAYER),
-            Sign(
-                "torch",
-                line=rf"{RAISED}.{{0,160}}(?:requires?|upgrade|need) .{{0,20}}torch.{{0,24}}\d\.\d",
-                unless=r"==|but you have",
-                strength=LAYER,
-            ),
+        likely("config.", line=r"torch\.[\w.]*config\.[\w.]+ does not exist", unless="could not set"),
+        layer(
+            "module 'torch",
+            line=rf"module {_TORCH_MODULE} has no attribute",
+            unless="warning|partially|_cuda_",
+        ),
+        layer(
+            "from 'torch",
+            line=rf"cannot import name .{{1,80}} from {_TORCH_MODULE}",
+            unless=r"warning|torch\._(?:inductor|dynamo)",
+        ),
+        layer("no module named 'torch.", unless=r"warning|torch\._(?:six|c)\b"),
+        vague(
+            "got an unexpected keyword argument",
+            line=r"'enable_gqa'|sdpa_kernel\(\)|\bcompile\(\) got.*'(?:recompile_limit|name)'",
+        ),
+        vague(
+            "torch",
+            line=r"(?:not available|unavailable|not supported) in (?:this|your) "
+            r"(?:version of )?(?:py)?torch",
+            unless=r"warn|skipp",
+        ),
+        certain("unexpected optimization option guard_filter_fn"),
+        layer("infer_schema(func)", line="unsupported type"),
+        layer(
+            "torch",
+            line=rf"{RAISED}.{{0,160}}(?:requires?|upgrade|need) .{{0,20}}torch.{{0,24}}\d\.\d",
+            unless=r"==|but you have",
         ),
         optional="warning",
     ),
@@ -121,45 +97,31 @@ FAULTS = (
             "Choose its nightly version if the latest is not enough, and update ComfyUI too. "
             "Until it is mended, disable the pack.",
         ),
-        (
-            Sign(
-                "got an unexpected keyword argument",
-                line=rf"argument '(?:{_NEW_ARGUMENTS})'",
-                unless=r"sageattn\w*\(",
-                strength=VAGUE,
-            ),
-            Sign(
-                "from 'comfy",
-                line=r"cannot import name .{1,80} from 'comfy(?:_extras|_api)?[.']",
-                strength=LAYER,
-            ),
-            Sign("module 'comfy", line=r"module 'comfy(?:\.\w+)*' has no attribute", strength=LAYER),
-            Sign(
-                "no module named 'comfy",
-                line=r"'comfy(?:_extras|_api)?\.",
-                unless="not a package",
-                near="custom_nodes",
-                strength=LAYER,
-            ),
-            Sign(
-                "object has no attribute",
-                line=r"'(?:gguf)?modelpatcher\w*' object",
-                strength=LAYER,
-            ),
-            Sign(
-                "() ",
-                line=rf"(?:{_REPLACED})\w*\(\) "
-                r"(?:got an unexpected|got multiple|takes (?:from )?\d|missing \d)",
-                strength=LAYER,
-            ),
-            # ComfyUI called a function that a pack had put in the place of its own.
-            Sign(
-                "typeerror: ",
-                line=r"\(\) (?:got an unexpected|takes (?:from )?\d|missing \d)",
-                frames=r"/comfy/[\w/]+\.py in \S+\Z",
-                near="custom_nodes|<locals>",
-                strength=LAYER,
-            ),
+        vague(
+            "got an unexpected keyword argument",
+            line=rf"argument '(?:{_NEW_ARGUMENTS})'",
+            unless=r"sageattn\w*\(",
+        ),
+        layer("from 'comfy", line=r"cannot import name .{1,80} from 'comfy(?:_extras|_api)?[.']"),
+        layer("module 'comfy", line=r"module 'comfy(?:\.\w+)*' has no attribute"),
+        layer(
+            "no module named 'comfy",
+            line=r"'comfy(?:_extras|_api)?\.",
+            unless="not a package",
+            near="custom_nodes",
+        ),
+        layer("object has no attribute", line=r"'(?:gguf)?modelpatcher\w*' object"),
+        layer(
+            "() ",
+            line=rf"(?:{_REPLACED})\w*\(\) "
+            r"(?:got an unexpected|got multiple|takes (?:from )?\d|missing \d)",
+        ),
+        # ComfyUI called a function that a pack had put in the place of its own.
+        layer(
+            "typeerror: ",
+            line=r"\(\) (?:got an unexpected|takes (?:from )?\d|missing \d)",
+            frames=r"/comfy/[\w/]+\.py in \S+\Z",
+            near="custom_nodes|<locals>",
         ),
         optional="warning",
     ),
@@ -169,7 +131,7 @@ FAULTS = (
         "An old bitsandbytes asks for a part of Triton that is gone",
         "Every pack that imports it fails, often through diffusers. Triton itself is fine.",
         lambda machine: pip(machine, "install --upgrade --no-deps bitsandbytes"),
-        (Sign("no module named 'triton.ops"),),
+        certain("no module named 'triton.ops"),
         optional="warning",
     ),
     Fault(
@@ -179,16 +141,9 @@ FAULTS = (
         "The job stops. Triton and compiling play no part in it.",
         'On the model loader, choose the fp8 mode without "fast" in its name. '
         "Start ComfyUI without `--fast`.",
-        (
-            Sign("_scaled_mm is only supported on"),
-            Sign(
-                "_scaled_mm",
-                line=r"not (?:supported|implemented)|only support",
-                unless=r"\bmps\b",
-                strength=LIKELY,
-            ),
-            Sign("cublas_status_not_supported", near=r"_scaled_mm\(", strength=LIKELY),
-        ),
+        certain("_scaled_mm is only supported on"),
+        likely("_scaled_mm", line=r"not (?:supported|implemented)|only support", unless=r"\bmps\b"),
+        likely("cublas_status_not_supported", near=r"_scaled_mm\("),
     ),
     Fault(
         "triton-kernel-failed",
@@ -196,19 +151,12 @@ FAULTS = (
         "Triton could not build or run a kernel",
         "Whatever asked for that kernel fails. It is usually fast attention or compiled code.",
         (without_sage, without_compile),
-        (
-            Sign("passmanager::run failed", strength=LAYER),
-            Sign("triton.compiler.errors.", strength=LAYER),
-            Sign("triton error [", strength=LAYER),
-            Sign(
-                "triton",
-                line=rf"{RAISED}.{{0,200}}(?<![/\w'-])triton(?![/\w'-])",
-                unless="warn",
-                strength=LAYER,
-            ),
-            Sign("compilationerror: at ", strength=LAYER),
-            Sign("error", line=RAISED, frames=r"-packages/triton/.*\Z", strength=LAYER),
-        ),
+        layer("passmanager::run failed"),
+        layer("triton.compiler.errors."),
+        layer("triton error ["),
+        layer("triton", line=rf"{RAISED}.{{0,200}}(?<![/\w'-])triton(?![/\w'-])", unless="warn"),
+        layer("compilationerror: at "),
+        layer("error", line=RAISED, frames=r"-packages/triton/.*\Z"),
         follows=("compile-failed", "sage-call-failed"),
     ),
 )

@@ -5,7 +5,7 @@ import functools
 from ..builds import headers_zip, install_triton, numbers
 from ..machine import Machine
 from ..messages import Message, join, say
-from ..records import LIKELY, VAGUE, Fault, Sign
+from ..records import Fault, certain, likely, vague
 from ..shell import run
 from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 
@@ -69,34 +69,25 @@ FAULTS = (
         "This Python lacks the include and libs folders that Triton builds with",
         f"{NO_TRITON} Often the error shows only the compiler's command.",
         _headers,
-        (
-            Sign("python.h", line=NOT_FOUND),
-            Sign("pyconfig.h", line=NOT_FOUND),
-            Sign(".lib", line=r"lnk1(?:104|181).{0,200}python3\d*t?\.lib"),
-            Sign("library 'python3", line="not found"),
-            Sign("cannot find -lpython"),
-            Sign("undefined symbol '", line=r"tcc: error: undefined symbol '(?:__imp_)?_?py"),
-            Sign("lnk2019", line=r"__imp__?py", near=TRITON_BUILD),
-            Sign("failed to find python libs", strength=LIKELY, severity="warning"),
-            Sign("failed to find python libs", near=BUILD_FAILED, strength=LIKELY, severity="error"),
-            Sign("failed to compile. cc_cmd", line="python_embed", strength=VAGUE),
-            Sign("tcc.exe", line=rf"{FAILED} (?:1|4294967295)\b|command '?\[", strength=LIKELY),
-            Sign(FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'", strength=VAGUE),
-            Sign("frameobject.h", line=NOT_FOUND),
-            Sign(".lib", line=r"(?:cannot|could not) open.{0,200}python3\d*t?\.lib"),
-            Sign("unable to find library -lpython"),
-            Sign("undefined reference to", line=r"to .(?:__imp_)?_?py[a-z]*_", near=TRITON_BUILD),
-            Sign("error: ", frames=r"triton/windows_utils\.py in find_python\Z", strength=LIKELY),
-            # The command is often too long for its start and its end to be seen together, or is cut short.
-            Sign(
-                FAILED,
-                line=r"triton/+(?:backends|third_party|common)/[\w/.]*(?:include|lib)'",
-                strength=VAGUE,
-            ),
-            Sign("command '[", line=r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'", strength=VAGUE),
-            Sign("command '[", line=r"/main\.c'.*triton/+(?:backends|third_party|common)", strength=VAGUE),
-            Sign("failed to compile. cc_cmd", strength=VAGUE),
-        ),
+        certain("python.h", "pyconfig.h", "frameobject.h", line=NOT_FOUND),
+        certain(".lib", line=r"lnk1(?:104|181).{0,200}python3\d*t?\.lib"),
+        certain("library 'python3", line="not found"),
+        certain("cannot find -lpython"),
+        certain("undefined symbol '", line=r"tcc: error: undefined symbol '(?:__imp_)?_?py"),
+        certain("lnk2019", line=r"__imp__?py", near=TRITON_BUILD),
+        likely("failed to find python libs", severity="warning"),
+        likely("failed to find python libs", near=BUILD_FAILED, severity="error"),
+        likely("tcc.exe", line=rf"{FAILED} (?:1|4294967295)\b|command '?\["),
+        vague(FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'"),
+        certain(".lib", line=r"(?:cannot|could not) open.{0,200}python3\d*t?\.lib"),
+        certain("unable to find library -lpython"),
+        certain("undefined reference to", line=r"to .(?:__imp_)?_?py[a-z]*_", near=TRITON_BUILD),
+        likely("error: ", frames=r"triton/windows_utils\.py in find_python\Z"),
+        # The command is often too long for its start and its end to be seen together, or is cut short.
+        vague(FAILED, line=r"triton/+(?:backends|third_party|common)/[\w/.]*(?:include|lib)'"),
+        vague("command '[", line=r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'"),
+        vague("command '[", line=r"/main\.c'.*triton/+(?:backends|third_party|common)"),
+        vague("failed to compile. cc_cmd"),
         follows=(
             "c-compiler-missing",
             "cuda-toolkit-unusable",
@@ -112,69 +103,50 @@ FAULTS = (
         "Triton has no working C compiler",
         NO_TRITON,
         _c_compiler,
-        (
-            Sign("failed to find c compiler"),
-            Sign("filenotfounderror", line=_NO_PROGRAM, frames=r"triton/\w+/build\.py in _build\Z"),
-            Sign("[winerror", line=r"winerror (?:2|5|193)\]", frames=r"triton/\w+/build\.py in _build\Z"),
-            Sign("permission denied", frames=r"triton/\w+/build\.py in _build\Z", unless=r"/tmp|cache"),
-            Sign("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
-            # Ports to Windows look for MSVC there, and then use the nothing that they found.
-            Sign("local variable 'cl_path'"),
-            Sign("'cc1'", line="cannot execute|error trying to exec"),
-            *(
-                Sign(words, line=rf"{_C_HEADERS}\W?(?::| file)? (?:{NOT_FOUND})", near=TRITON_BUILD)
-                for words in ("fatal error", "include file")
-            ),
-            Sign(": error c2", line=TRITON_BUILD, strength=LIKELY),
-            Sign("fatal error lnk", near=TRITON_BUILD, unless=r"python3|cuda\.lib", strength=LIKELY),
-            Sign("fatal error c1034", near=TRITON_BUILD),
-            *(
-                Sign(
-                    f"failed to find {tool}",
-                    near=rf"cl\.exe.{{0,1400}}{FAILED}",
-                    strength=LIKELY,
-                    severity="error",
-                )
-                for tool in ("msvc", "windows sdk")
-            ),
-            Sign("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=TRITON_BUILD),
-            Sign("cannot find crt", near=TRITON_BUILD),
-            Sign("failed to find msvc", strength=VAGUE, severity="warning"),
-            Sign("failed to find windows sdk", strength=VAGUE, severity="warning"),
-            Sign("[winerror", line=r"winerror (?:2|193)\]", near=r"cc_cmd", strength=LIKELY),
-            Sign("cc_cmd: [", line=r"cc_cmd: \['[^']*;'"),
-            Sign(
-                "error: ",
-                frames=r"triton/windows_utils\.py in \w*(?:msvc|winsdk)\w*\Z",
-                unless="codec",
-                strength=LIKELY,
-            ),
-            Sign(
-                "c compiler", line=r"(?:no|find a|find any) (?:working |suitable )?c compiler", near="triton"
-            ),
-            *(
-                Sign(words, near=TRITON_BUILD, strength=LIKELY)
-                for words in (
-                    "only allowed in c99",
-                    "cannot execute '",
-                    "cannot find 'ld'",
-                    "error d80",
-                    "cannot find -lgcc",
-                )
-            ),
-            Sign(
-                "unrecognized command",
-                line=r"cc\S*: error",
-                near=TRITON_BUILD,
-                unless=r"\+\+",
-                strength=LIKELY,
-            ),
-            Sign("c1083", line=_C_HEADERS, near=TRITON_BUILD, unless=r"\.cpp|cpp_prefix|torch/+include"),
-            Sign("crt", line=r"cannot open crt\w+\.o", near=TRITON_BUILD),
-            Sign(FAILED, line=rf"\.c'.*{FAILED} 12[67]\b", near=TRITON_BUILD, strength=LIKELY),
-            # clang breaks its line between "fatal error:" and the header's name.
-            Sign("' file not found", line=rf"^\s*'{_C_HEADERS}' file", near=TRITON_BUILD),
+        certain("failed to find c compiler"),
+        certain("filenotfounderror", line=_NO_PROGRAM, frames=r"triton/\w+/build\.py in _build\Z"),
+        certain("[winerror", line=r"winerror (?:2|5|193)\]", frames=r"triton/\w+/build\.py in _build\Z"),
+        certain("permission denied", frames=r"triton/\w+/build\.py in _build\Z", unless=r"/tmp|cache"),
+        certain("no such file or directory: '", line=r"[-'/](?:gcc|cc|clang)(?:-\d+)?'", near="triton"),
+        # Ports to Windows look for MSVC there, and then use the nothing that they found.
+        certain("local variable 'cl_path'"),
+        certain("'cc1'", line="cannot execute|error trying to exec"),
+        certain(
+            "fatal error",
+            "include file",
+            line=rf"{_C_HEADERS}\W?(?::| file)? (?:{NOT_FOUND})",
+            near=TRITON_BUILD,
         ),
+        likely(": error c2", line=TRITON_BUILD),
+        likely("fatal error lnk", near=TRITON_BUILD, unless=r"python3|cuda\.lib"),
+        certain("fatal error c1034", "cannot find crt", near=TRITON_BUILD),
+        *(
+            likely(f"failed to find {tool}", near=rf"cl\.exe.{{0,1400}}{FAILED}", severity="error")
+            for tool in ("msvc", "windows sdk")
+        ),
+        certain("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=TRITON_BUILD),
+        vague("failed to find msvc", severity="warning"),
+        vague("failed to find windows sdk", severity="warning"),
+        likely("[winerror", line=r"winerror (?:2|193)\]", near=r"cc_cmd"),
+        certain("cc_cmd: [", line=r"cc_cmd: \['[^']*;'"),
+        likely("error: ", frames=r"triton/windows_utils\.py in \w*(?:msvc|winsdk)\w*\Z", unless="codec"),
+        certain(
+            "c compiler", line=r"(?:no|find a|find any) (?:working |suitable )?c compiler", near="triton"
+        ),
+        likely(
+            "only allowed in c99",
+            "cannot execute '",
+            "cannot find 'ld'",
+            "error d80",
+            "cannot find -lgcc",
+            near=TRITON_BUILD,
+        ),
+        likely("unrecognized command", line=r"cc\S*: error", near=TRITON_BUILD, unless=r"\+\+"),
+        certain("c1083", line=_C_HEADERS, near=TRITON_BUILD, unless=r"\.cpp|cpp_prefix|torch/+include"),
+        certain("crt", line=r"cannot open crt\w+\.o", near=TRITON_BUILD),
+        likely(FAILED, line=rf"\.c'.*{FAILED} 12[67]\b", near=TRITON_BUILD),
+        # clang breaks its line between "fatal error:" and the header's name.
+        certain("' file not found", line=rf"^\s*'{_C_HEADERS}' file", near=TRITON_BUILD),
         follows=("python-headers-missing", "cuda-toolkit-unusable"),
         special=(("variable CC names", functools.partial(_unset, "CC")),),
     ),
@@ -184,55 +156,47 @@ FAULTS = (
         "torch.compile has no working C++ compiler",
         "Inductor cannot build the parts of a model that run on the CPU, so torch.compile fails.",
         _cxx_compiler,
-        (
-            Sign("invalidcxxcompiler"),
-            Sign("no working c++ compiler found"),
-            Sign("failed to find c++ compiler"),
-            Sign("compiler: ", line=r"compiler: .{1,300} is not found"),
-            Sign("'cc1plus'", line="cannot execute|error trying to exec"),
-            Sign("'where', 'cl'", line=FAILED),
-            Sign(
-                "error checking compiler version for", unless="codec can", severity="warning", strength=LIKELY
-            ),
-            Sign("filenotfounderror", frames=r"cpp_builder\.py in \w*(?:compiler|_cl|clang|gcc)\w*\Z"),
-            Sign("no such file or directory: '", line=r"[-'/](?:g|c|clang)\+\+(?:-\d+)?'"),
-            Sign("omp.h", line=NOT_FOUND),
-            Sign("c1083", line=r"\b(?:algorithm|crtdbg|cstddef|cstdint|cmath|corecrt|atomic|yvals\w*)\b"),
-            Sign("c1083", near=_INDUCTOR_BUILD, unless=r"python\.h|cuda\.h|\.c\(", strength=VAGUE),
-            Sign("c1034", near=_INDUCTOR_BUILD),
-            Sign("c++ compile error", near=r"command:\s+\S*\bcl(?:\.exe)? /", strength=VAGUE),
-            Sign("'cl' is not recognized"),
-            Sign("failed to find cl.exe"),
-            Sign("lnk1104", line=r"\.lib", near=r"cppcompileerror|compile error", unless="python3"),
-            Sign("unrecognized command", line=r"-std=(?:c|gnu)\+\+", near=_INDUCTOR_BUILD),
-            Sign("failed to run ", line=r"failed to run \S*(?:\+\+|\bcl)\S* -v"),
-            Sign(
-                "'cl'",
-                line=r"^\s*'cl' \W{4}|'cl' (?:no se rec|n'est pas rec)|no such file or directory: 'cl'",
-            ),
-            Sign(
-                "cl.exe",
-                line=r"cl\.exe\W{0,2} (?:is |was )?not (?:found|recog|in path)",
-                near=r"inductor|torch\.compile",
-            ),
-            Sign("cannot find -l", line=r"-l(?:stdc\+\+|g?omp)", near=_INDUCTOR_BUILD),
-            Sign(
-                "fatal error",
-                line=r"error: '?(?:algorithm|atomic|c[a-z]{3,6}|std\w+\.h|crtdbg\.h)'?(?::| file) no",
-                near=_INDUCTOR_BUILD,
-                unless=r"\.c:",
-            ),
-            Sign(
-                "[winerror 2]", frames=r"_inductor/(?:cpp_builder|cpu_vec_isa)\.py in \w+\Z", strength=LIKELY
-            ),
-            Sign("only support msvc-like cli"),
-            Sign("invalid active developer path", near=_INDUCTOR_BUILD),
-            Sign("['which', '", line=rf"\+\+'\]' {FAILED}"),
-            Sign(
-                "++: ", line=r"\b(?:g|c|clang)\+\+: (?:command )?not found", near=rf"{_INDUCTOR_BUILD}|torch"
-            ),
-            Sign("cannot find compiler 'cl.exe'"),
+        certain("invalidcxxcompiler"),
+        certain("no working c++ compiler found"),
+        certain("failed to find c++ compiler"),
+        certain("compiler: ", line=r"compiler: .{1,300} is not found"),
+        certain("'cc1plus'", line="cannot execute|error trying to exec"),
+        certain("'where', 'cl'", line=FAILED),
+        likely("error checking compiler version for", unless="codec can", severity="warning"),
+        certain("filenotfounderror", frames=r"cpp_builder\.py in \w*(?:compiler|_cl|clang|gcc)\w*\Z"),
+        certain("no such file or directory: '", line=r"[-'/](?:g|c|clang)\+\+(?:-\d+)?'"),
+        certain("omp.h", line=NOT_FOUND),
+        certain("c1083", line=r"\b(?:algorithm|crtdbg|cstddef|cstdint|cmath|corecrt|atomic|yvals\w*)\b"),
+        vague("c1083", near=_INDUCTOR_BUILD, unless=r"python\.h|cuda\.h|\.c\("),
+        certain("c1034", "invalid active developer path", near=_INDUCTOR_BUILD),
+        vague("c++ compile error", near=r"command:\s+\S*\bcl(?:\.exe)? /"),
+        certain("'cl' is not recognized"),
+        certain("failed to find cl.exe"),
+        certain("lnk1104", line=r"\.lib", near=r"cppcompileerror|compile error", unless="python3"),
+        certain("unrecognized command", line=r"-std=(?:c|gnu)\+\+", near=_INDUCTOR_BUILD),
+        certain("failed to run ", line=r"failed to run \S*(?:\+\+|\bcl)\S* -v"),
+        certain(
+            "'cl'", line=r"^\s*'cl' \W{4}|'cl' (?:no se rec|n'est pas rec)|no such file or directory: 'cl'"
         ),
+        certain(
+            "cl.exe",
+            line=r"cl\.exe\W{0,2} (?:is |was )?not (?:found|recog|in path)",
+            near=r"inductor|torch\.compile",
+        ),
+        certain("cannot find -l", line=r"-l(?:stdc\+\+|g?omp)", near=_INDUCTOR_BUILD),
+        certain(
+            "fatal error",
+            line=r"error: '?(?:algorithm|atomic|c[a-z]{3,6}|std\w+\.h|crtdbg\.h)'?(?::| file) no",
+            near=_INDUCTOR_BUILD,
+            unless=r"\.c:",
+        ),
+        likely("[winerror 2]", frames=r"_inductor/(?:cpp_builder|cpu_vec_isa)\.py in \w+\Z"),
+        certain("only support msvc-like cli"),
+        certain("['which', '", line=rf"\+\+'\]' {FAILED}"),
+        certain(
+            "++: ", line=r"\b(?:g|c|clang)\+\+: (?:command )?not found", near=rf"{_INDUCTOR_BUILD}|torch"
+        ),
+        certain("cannot find compiler 'cl.exe'"),
         follows=("python-headers-missing", "path-too-long", "c-compiler-missing"),
         special=((_NAMED_BY_CXX, functools.partial(_unset, "CXX")),),
     ),
@@ -243,7 +207,7 @@ FAULTS = (
         f"Its path has letters that are not in this Windows' own language. {NO_TRITON}",
         "Move ComfyUI to a folder whose whole path has only English letters and digits.",
         # tcc.exe looks for this file beside itself, through the system's code page.
-        (Sign("include file 'tccdefs.h' not found"),),
+        certain("include file 'tccdefs.h' not found"),
     ),
     Fault(
         "compiler-locale-decode",
@@ -253,22 +217,19 @@ FAULTS = (
         'Open Visual Studio Installer, choose Modify, then "Language packs". Tick English, untick the others '
         "and restart ComfyUI. If the error names a codec such as gbk or cp932, also run this, then start "
         "ComfyUI in a new window:\n    setx PYTHONUTF8 1",
-        (
-            Sign(
-                "codec can't decode",
-                frames=r"torch/_inductor/|cpp_builder|cpp_extension|triton/(?:windows_utils|runtime/build)",
-                unless=r"pickle",
-            ),
-            Sign("codec can't decode", line=r"inductorerror|backendcompilerfailed"),
-            Sign("codec can't decode", near=r"backend='inductor' raised:\s*unicodedecodeerror|_is_msvc_cl"),
-            Sign("msvc with english language pack"),
-            Sign(
-                "codec can't decode",
-                near=r"cpp_builder\.py|subprocess_decode_args|cppcompileerror|torchdynamo_verbose",
-                strength=LIKELY,
-            ),
-            Sign("codec can't encode", frames=r"(?:torch/_inductor|triton/runtime)/.*\Z", strength=LIKELY),
-            Sign("codec can't decode", line="checking compiler version", severity="warning"),
+        certain(
+            "codec can't decode",
+            frames=r"torch/_inductor/|cpp_builder|cpp_extension|triton/(?:windows_utils|runtime/build)",
+            unless=r"pickle",
         ),
+        certain("codec can't decode", line=r"inductorerror|backendcompilerfailed"),
+        certain("codec can't decode", near=r"backend='inductor' raised:\s*unicodedecodeerror|_is_msvc_cl"),
+        certain("msvc with english language pack"),
+        likely(
+            "codec can't decode",
+            near=r"cpp_builder\.py|subprocess_decode_args|cppcompileerror|torchdynamo_verbose",
+        ),
+        likely("codec can't encode", frames=r"(?:torch/_inductor|triton/runtime)/.*\Z"),
+        certain("codec can't decode", line="checking compiler version", severity="warning"),
     ),
 )

@@ -8,7 +8,7 @@ from accelguard.diagnostics.report import as_markdown
 from accelguard.faults import CATALOGUE
 from support.logs import LOGS, named
 
-WORDS = [sign.words for fault in CATALOGUE.values() for sign in fault.signs]
+WORDS = [words for fault in CATALOGUE.values() for sign in fault.signs for words in sign.words]
 FILLERS = {
     "one letter": "a",
     "short lines": "a\n",

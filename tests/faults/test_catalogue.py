@@ -31,7 +31,9 @@ def test_signs_are_written_for_folded_text():
     for fault in CATALOGUE.values():
         assert set(fault.follows) <= set(CATALOGUE), fault.id
         for sign in fault.signs:
-            assert (sign.words == sign.words.lower() or not sign.words.isascii()) and "\\" not in sign.words
+            assert sign.words, fault.id
+            for words in sign.words:
+                assert (words == words.lower() or not words.isascii()) and "\\" not in words
             for pattern in (sign.line, sign.frames, sign.near, sign.unless, sign.unless_near, sign.setup):
                 re.compile(pattern)
                 assert not re.search(r"(?<!\\)[A-Z]|\\\\", pattern), (fault.id, pattern)
