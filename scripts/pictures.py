@@ -83,7 +83,7 @@ def main() -> None:
         tools.mkdir()
         for tool in ("gcc", "as", "ld"):
             (tools / tool).symlink_to(shutil.which(tool) or tool)
-        scenes = {
+        scenes: dict[Any, dict[str, Any]] = {
             all_well: {"env": SAGE, "path": [sage_release("1.0.6")], "args": ["--use-sage-attention"]},
             no_compiler: {"env": {"PATH": str(tools)}},
         }

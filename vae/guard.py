@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..faults import CATALOGUE, errors
+from ..faults import CATALOGUE, errors, join, say
+from ..faults.messages import rewritten
 from ..runtime.guard import Guard
 from ..runtime.host import Host
 from ..runtime.path import Failure
@@ -33,7 +34,7 @@ class _Account:
 
 
 class _Usage:
-    idle = "The VAE has not been used."
+    idle = say("vae.idle")
 
     def __init__(self) -> None:
         self.lines: dict[str, None] = {}  # each way in which a direction was run
@@ -50,7 +51,7 @@ class _Usage:
         }
 
     def summary(self) -> str:
-        return "\n".join(self.lines)
+        return join("\n", self.lines)
 
 
 class VAEGuard(Guard):
@@ -81,7 +82,7 @@ class VAEGuard(Guard):
                     self._succeed(call, history, account, plan, failed if outcome[1] else None)
                     return outcome[0]
                 del outcome
-                verdict = Verdict("vae-not-finite", "The input was finite and the result was not.")
+                verdict = Verdict("vae-not-finite", say("vae.not-finite"))
             elif outcome.out_of_memory and plan.step != "native" and not plan.tile:
                 # A safer step needs more memory than the usual one, so it is owed tiles.
                 shortage = outcome.error
@@ -153,21 +154,24 @@ class VAEGuard(Guard):
             # Only now is it certain that these failures were the plans' and not the input's.
             for earlier, verdict in failed:
                 history.record_failure(earlier, verdict)
-        line = f"{call.direction.capitalize()}: {self._words(plan, account)}"
+        line = say(
+            "vae.decode" if call.direction == "decode" else "vae.encode", how=self._words(plan, account)
+        )
         self.usage.lines[line], self.usage.plans[call.direction] = None, plan
         self.log_once(line, line)
 
     def _words(self, plan: Plan, account: _Account) -> str:
         way = ladder.describe(plan)
         if self.step != "auto":
-            return f'pinned to the step "{plan.step}" ({way}).'
+            return say("vae.pinned", step=plan.step, way=way)
         if plan.step == "native":
-            return f"as usual ({way}), {'tried' if account.tried else 'not tried'}."
+            return say("vae.usual-tried" if account.tried else "vae.usual-untried", way=way)
         why = ""
         if account.reasons:
             first = account.reasons[0][1]
-            why = f" Why: {CATALOGUE[first.fault].title}. {first.evidence.splitlines()[0][:240]}"
-        return f'took the step "{plan.step}" ({way}).{why}'
+            evidence = rewritten(first.evidence, lambda text: text.splitlines()[0][:240])
+            why = say("vae.why", title=CATALOGUE[first.fault].title, evidence=evidence)
+        return join(" ", [say("vae.took-step", step=plan.step, way=way), why])
 
 
 def _run(call: VAECall, plan: Plan) -> tuple[Any, bool]:

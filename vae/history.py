@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import torch
 
-from ..faults import errors
+from ..faults import errors, say
 from ..runtime import causes
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath, TrialPlan
@@ -57,10 +57,10 @@ class History:
                 verdicts.remember(subject, verdict)
         if not verdict.fault and (operation := verdict.read(str)):
             verdict = replace(
-                verdict, fault="vae-not-finite", evidence=f"The result of {operation} was not finite."
+                verdict, fault="vae-not-finite", evidence=say("vae.result-not-finite", operation=operation)
             )
         if verdict.fault:
-            return replace(verdict, evidence=f"A trial in a separate process failed. {verdict.evidence}")
+            return replace(verdict, evidence=say("vae.trial-failed", evidence=verdict.evidence))
         return None if verdict.evidence == verdicts.UNDECIDED else verdict
 
     def failure(self, plan: Plan) -> Verdict | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from ..faults import join, say
 from . import library
 from .call import Mode, Plan, VAECall, dtype_name
 
@@ -46,10 +47,10 @@ def is_far_from(plan: Plan, fatal: Plan, call: VAECall) -> bool:
 def describe(plan: Plan) -> str:
     """Such as "float32 on cuda:0, MIOpen off, in tiles of 256 pixels"."""
     mode = plan.mode
-    words = f"{mode.dtype} on {mode.device}"
+    words = [say("vae.mode", dtype=mode.dtype, device=mode.device)]
     if library.is_on(mode.device) and not mode.library:
-        words += f", {library.name(mode.device)} off"
-    return f"{words}, in tiles of {plan.tile} pixels" if plan.tile else words
+        words.append(say("vae.library-off", library=library.name(mode.device)))
+    return join(", ", [*words, say("vae.in-tiles", size=plan.tile) if plan.tile else ""])
 
 
 def _tiles(call: VAECall) -> list[int]:

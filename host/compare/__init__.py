@@ -13,7 +13,8 @@ from ...diagnostics import comparison
 from ...diagnostics.comparison import Variant
 from ...diagnostics.report import status_as_data
 from ...diagnostics.report.redact import redact
-from ...faults import errors
+from ...faults import errors, join, say
+from ...faults.messages import lines_of, rewritten
 from ...store import settings
 from .. import everywhere
 from ..jobs import node_status, prompts
@@ -43,7 +44,7 @@ class Comparer:
             return {"runs": len(order)}
         with self._lock:
             if self.state["state"] == "running":
-                raise graphs.UnfitError("A comparison is already running.")
+                raise graphs.UnfitError(say("compare.running"))
             self._cancelled, name = False, uuid.uuid4().hex
             self.state = {"id": name, "state": "running", "runs": len(order)}
             self._show(progress={"run": 1, "name": order[0], "share": None})
@@ -63,9 +64,8 @@ class Comparer:
         except Exception as error:
             if not (known := isinstance(error, graphs.UnfitError)):
                 log.exception("AccelGuard: the comparison failed.")
-            self._show(
-                state="failed", progress=None, error=redact(str(error) if known else errors.headline(error))
-            )
+            said = error.args[0] if known else errors.headline(error)
+            self._show(state="failed", progress=None, error=rewritten(said, redact))
 
     def _compare(self, graph: graphs.Graph, order: list[str]) -> dict[str, Any]:
         variants, switches = {name: Variant(name) for name in _USES}, settings.read()
@@ -91,12 +91,8 @@ class Comparer:
         device = comfy.model_management.get_torch_device()
         result["device"] = comfy.model_management.get_torch_device_name(device).split(" : ")[0]
         result["memory"] = "VRAM" if device.type in ("cuda", "xpu") else "RAM"
-        result["notes"] = ["The shield is off, so other packs' acceleration stayed on in every run."] * (
-            not shield.is_on()
-        )
-        result["notes"] += ["This workflow makes no picture, so only the times are compared."] * (
-            not plain.images
-        )
+        result["notes"] = [say("compare.shield-off")] * (not shield.is_on())
+        result["notes"] += [say("compare.no-picture")] * (not plain.images)
         result["recommendation"] |= _changes(graph, result["recommendation"]["use"], theirs)
         return result | {"markdown": comparison.as_markdown(result)}
 
@@ -118,7 +114,7 @@ def _add(variant: Variant, measured: run.Measured, round_number: int) -> None:
     added = _USES[variant.name][-1:]
     statuses = [status_as_data(one) for (_, guard), one in measured.job.statuses.items() if guard in added]
     variant.accelerated = any(map(_was_fast, (one["figures"] for one in statuses)))
-    variant.summary = "\n".join(dict.fromkeys(one["summary"].partition("\n")[0] for one in statuses))
+    variant.summary = join("\n", dict.fromkeys(lines_of(one["summary"])[0] for one in statuses))
     variant.findings = list({found["id"]: found for one in statuses for found in one["findings"]}.values())
     times = " ".join(f"{seconds:.3f}" for seconds in measured.steps.values())
     log.info("AccelGuard compare, %s: %.2f s in all; steps of %s s", variant.name, measured.seconds, times)
@@ -139,13 +135,9 @@ def _changes(graph: graphs.Graph, use: dict[str, bool], theirs: set[str]) -> dic
         if not wanted:
             bypass += nodes
             if name in theirs and not nodes:
-                by_hand.append(
-                    "A loader's setting or `--use-sage-attention` turns Sage on. Turn that off yourself."
-                    if name == "attention"
-                    else "A loader's setting turns compiling on. Turn that off yourself."
-                )
+                by_hand.append(say("compare.their-sage" if name == "attention" else "compare.their-compile"))
     if switches.keys() & fixed.keys():
-        by_hand.append(f"{settings.EVERYWHERE} decides this. Remove it from the file that starts ComfyUI.")
+        by_hand.append(say("settings.fixed", variable=settings.EVERYWHERE))
     return {
         "switches": {k: v for k, v in switches.items() if k not in fixed},
         "bypass": bypass,

@@ -7,6 +7,8 @@ from typing import Any
 
 import nodes
 
+from ...faults import say
+
 Graph = dict[str, Any]
 
 OUTPUT = "accelguard_compare"
@@ -24,9 +26,9 @@ class UnfitError(Exception):
 def prepared(given: Any) -> Graph:
     """What leads to the workflow's last picture, or else its last latent, and one output that shows it."""
     if not (isinstance(given, dict) and given and all(map(_is_node, given.values()))):
-        raise UnfitError("This is not a workflow in ComfyUI's API format.")
+        raise UnfitError(say("compare.no-workflow"))
     if unknown := sorted({one["class_type"] for one in given.values()} - set(nodes.NODE_CLASS_MAPPINGS)):
-        raise UnfitError(f"This workflow needs a node that is not installed: {unknown[0][:80]}.")
+        raise UnfitError(say("compare.node-missing", node=unknown[0][:80]))
     used = _ancestors(given, [key for key in given if getattr(_class(given, key), "OUTPUT_NODE", False)])
     links = [link for key in sorted(used) for link in _links(given, key)]
     pictures = [link for link in links if _gives(given, link) == "IMAGE"]
@@ -38,12 +40,10 @@ def prepared(given: Any) -> Graph:
         if last := max(sampled, key=lambda link: len(_ancestors(given, link[:1])), default=None):
             break
     else:
-        raise UnfitError(
-            "This workflow has no sampler that leads to an output, so there is nothing to compare."
-        )
+        raise UnfitError(say("compare.no-sampler"))
     graph = {key: copy.deepcopy(given[key]) for key in _ancestors(given, last[:1])}
     if any(getattr(_class(graph, key), "API_NODE", False) for key in graph):
-        raise UnfitError("This workflow has a paid API node, which a comparison would run several times.")
+        raise UnfitError(say("compare.paid-node"))
     for inputs in (one["inputs"] for one in graph.values()):
         # To several packs, a negative seed means a new one for each run.
         inputs.update(

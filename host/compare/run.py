@@ -14,6 +14,7 @@ import psutil
 import torch
 from server import PromptServer
 
+from ...faults import say
 from ..jobs import prompts
 from . import graphs
 from .clock import Clock, one_off
@@ -37,9 +38,7 @@ def validate(graph: graphs.Graph) -> None:
     checking = execution.validate_prompt(uuid.uuid4().hex, graph, None)
     valid, error, *_ = asyncio.run_coroutine_threadsafe(checking, PromptServer.instance.loop).result()
     if not valid:
-        raise graphs.UnfitError(
-            f"ComfyUI refuses this workflow: {error['message']}. {error['details']}"[:500]
-        )
+        raise graphs.UnfitError(say("compare.refused", why=f"{error['message']}. {error['details']}"[:470]))
 
 
 def measure(graph: graphs.Graph, part: prompts.Part, waiting: Callable[[float | None], object]) -> Measured:
@@ -69,7 +68,7 @@ def measure(graph: graphs.Graph, part: prompts.Part, waiting: Callable[[float | 
         raise CancelledError
     if failure := job.events.get("execution_error"):
         said = " ".join(str(failure.get("exception_message")).split())[:300]
-        raise graphs.UnfitError(f"The workflow failed in {failure.get('node_type')}: {said}")
+        raise graphs.UnfitError(say("compare.failed-in", node=str(failure.get("node_type")), error=said))
     seconds = (
         job.events["execution_success"]["timestamp"] - job.events["execution_start"]["timestamp"]
     ) / 1000

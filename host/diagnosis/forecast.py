@@ -9,7 +9,7 @@ from ...attention import families
 from ...attention.selection import Selector
 from ...compile import blocks
 from ...compile.toolchain import Toolchain
-from ...faults import CATALOGUE
+from ...faults import CATALOGUE, join, say
 from ...runtime.guard import Guard
 from ...runtime.host import Host
 from ..sampling.attention import family_of
@@ -24,31 +24,32 @@ def forecast(model: Any, probes: bool, host: Host) -> dict[str, str]:
     guard = _Forecaster(host=host)
     guard.holds_trials = probes
     network = model.get_model_object("diffusion_model")
+    kind = f"{type(model.model.model_config).__name__}, {model.model_dtype()}"
     return {
-        "Model": f"{type(model.model.model_config).__name__}, {model.model_dtype()}, on {model.load_device}",
-        "AccelGuard Attention would": _attention(model, network, guard),
-        "AccelGuard Compile would": _compile(model, network, guard),
+        say("forecast.model"): say("forecast.model-is", kind=kind, device=str(model.load_device)),
+        say("forecast.attention"): _attention(model, network, guard),
+        say("forecast.compile"): _compile(model, network, guard),
     }
 
 
 def _attention(model: Any, network: torch.nn.Module, guard: Guard) -> str:
     inner = {type(layer) for layer in network.modules() if layer is not network}
     if not any("transformer_options" in inspect.signature(kind.forward).parameters for kind in inner):
-        return "probably not be called: this model's layers do not take ComfyUI's attention override"
+        return say("forecast.not-called")
     family = family_of(model)
     admitted, reason = Selector("auto", family, guard).admit(model.load_device)
     fast = [source for source in admitted if not source.kernel.exact]
     if not fast:
-        return f"use exact attention: {reason.text}"
-    said = f"try {', '.join(source.kernel.label for source in fast)}, verified against exact attention"
+        return say("forecast.exact", reason=reason.text)
+    said = say("forecast.try", kernels=", ".join(source.kernel.label for source in fast))
     doubts = (families.suspicion(family, source.kernel.name, source.device) for source in fast)
     if doubt := next(filter(None, doubts), None):
-        said += f"; {doubt.text}, so every step is verified"
+        said = join("; ", [said, say("forecast.doubt", doubt=doubt.text)])
     return said
 
 
 def _compile(model: Any, network: torch.nn.Module, guard: Guard) -> str:
     if fault := Toolchain(model.load_device, guard).check().fault:
-        return f"run it uncompiled: {CATALOGUE[fault].title} [{fault}]"
+        return say("forecast.uncompiled", title=CATALOGUE[fault].title, fault=fault)
     kinds = ", ".join(f"{len(kind.blocks)} x {kind.name}" for kind in blocks.find(network))
-    return f"build one graph for each of: {kinds}"
+    return say("forecast.graphs", kinds=kinds)

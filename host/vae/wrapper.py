@@ -10,6 +10,7 @@ from typing import Any
 import comfy.sd
 import torch
 
+from ...faults import say
 from ...vae.guard import VAEGuard
 from .call import ComfyCall
 from .copies import Copies
@@ -30,7 +31,7 @@ def guarded(vae: Any, guard: VAEGuard, copies: Copies | None = None) -> Any:
     if not (
         isinstance(vae, comfy.sd.VAE) and isinstance(getattr(vae, "first_stage_model", None), torch.nn.Module)
     ):
-        guard.remark("Not guarded: this is not a loaded VAE of ComfyUI's own kind.")
+        guard.remark(say("vae.foreign"))
         return vae
     result = _plain(vae)
     replaced = {name: vars(result).pop(name) for name in _METHODS if name in vars(result)}
@@ -69,7 +70,7 @@ def _guarded_method(name: str) -> Callable[..., Any]:
             call = None  # The call is not one that the stock VAE takes; it has the better message.
         if call is None:
             with wrapping.guard.running():
-                wrapping.guard.remark(f"Not guarded: {name} was called with unusual arguments.")
+                wrapping.guard.remark(say("vae.unusual-call", name=name))
                 return getattr(vae, name)(*args, **kwargs)
         return wrapping.guard.serve(call)
 
