@@ -7,8 +7,9 @@ from ..faults import CATALOGUE, Finding, Machine, finding, packs
 from ..faults.recognise import Sighting, sightings
 from ..faults.records import LAYER, SEVERITIES
 from .logs.facts import facts_of, machine_of
-from .logs.text import MAX_BYTES, UnreadableLog, check_size, clean, decode
+from .logs.text import MAX_BYTES, UnreadableLog, check_size, clean, decode, prompts_in
 from .report import Report
+from .user_text import UserText
 
 __all__ = ["MAX_BYTES", "UnreadableLog", "decode", "explain"]
 
@@ -30,6 +31,7 @@ _ADVICE = (
 def explain(text: str) -> Report:
     """Raises UnreadableLog if the text is longer than MAX_BYTES."""
     check_size(len(text))
+    typed = UserText(prompts_in(text))
     text, dialog = _with_dialog_as_traceback(clean(text))
     if not text.strip():
         return Report(note="The text is empty.")
@@ -42,8 +44,11 @@ def explain(text: str) -> Report:
         seen = [_not_the_cause(found, unknown, first_job) for found in seen]
     seen.sort(key=lambda found: (SEVERITIES.index(found.severity), found.id not in reported))
     machine = machine_of(_excerpt(text, seen))
-    findings = [_finding(found, text, machine) for found in seen]
-    return Report(findings, facts_of(machine), note=_note(seen, unknown) or _later_error(text, seen))
+    findings = list(typed.cut_findings(_finding(found, text, machine) for found in seen))
+    note = _note(seen, typed.cut(unknown))
+    if not note and (later := _later_error(text, seen)):
+        note = f"A later error is not one that AccelGuard knows: {typed.cut(later)}"
+    return Report(findings, facts_of(machine), note=note)
 
 
 def _finding(found: Sighting, text: str, machine: Machine) -> Finding:
@@ -86,14 +91,14 @@ def _unknown_last_error(text: str, dialog: str, seen: list[Sighting]) -> str:
 
 
 def _later_error(text: str, seen: list[Sighting]) -> str:
-    """A note on an error that follows the known ones, in the same job or after the report's own."""
+    """An unknown error that follows the known ones, in the same job or after the report's own."""
     start = max([len(text) - _PART, *(found.at for found in seen if found.severity != "info")])
     rest = text[max(0, start) :].partition("\n")[2]
     for error in reversed(list(re.finditer(_ERROR, rest))[-5:]):
         line = error[1].strip()
         repeats = any(line[-60:] in found.evidence for found in seen)
         if not (repeats or any(found.strength > LAYER for found in sightings(line))):
-            return f"A later error is not one that AccelGuard knows: {_shortened(line)}"
+            return _shortened(line)
     return ""
 
 
@@ -124,8 +129,7 @@ def _not_the_cause(found: Sighting, last_error: str, first_job: int) -> Sighting
 
 
 def _excerpt(text: str, seen: list[Sighting]) -> str:
-    '""The parts of a long log that speak of the machine: its start, its last start-up, its faults, its'
-    'end.""'
+    """The parts of a long log that speak of the machine: its ends, its last start-up and its faults."""
     if len(text) <= 4 * _PART:
         return text
     places = {max(0, text.rfind("pytorch version")), *(found.at for found in seen[:5])}

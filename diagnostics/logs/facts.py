@@ -9,9 +9,12 @@ _VERSION = r"(\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:[.a-z][\w.]{0,24}\w)?(?:\+[\w.]{0
 _IS = r"[ *:=]{1,6}"
 _HAS_VERSION = rf"(?: version{_IS}|==|: | {{1,40}}|-)(?=\d\.\d\.){_VERSION}"
 # A path from a log ends up in a command, so it may hold nothing that a shell would act on.
-_FOLDER = r"[\w .+@()\[\]-]{1,80}"
+_LETTER = (
+    r"\w~\u0300-\u036f\u0900-\u0e7f\u3001-\u303f\u3099\u309a\uff08\uff09"  # with accents and CJK brackets
+)
+_FOLDER = rf"(?:[{_LETTER} .+@#,()\[\]-]|(?<=\w)'(?=\w)){{1,80}}"
 _WINDOWS = rf"(?<!\w)[A-Za-z]:(?:[\\/]{{1,2}}{_FOLDER}){{1,14}}?"
-_POSIX = r"(?<![^\s\"'(])(?:/[\w.+@-][\w .+@-]{0,80}){1,14}?"
+_POSIX = rf"(?<![^\s\"'(])(?:/[\w.+@-][{_LETTER} .+@()-]{{0,80}}){{1,14}}?"
 _CARD = (
     r"\b((?:NVIDIA (?:GeForce |Tesla |Quadro )?|GeForce |Tesla |Quadro )?(?:[RG]TX ?(?:PRO |A)?\d{3,4}"
     r"(?: ?(?:Ti|SUPER|Ada|Laptop GPU|Blackwell)){0,2})|(?:NVIDIA|Tesla) G?[ABHLMPTV]\d{1,3}S?"
@@ -90,8 +93,8 @@ def _python(text: str) -> tuple[str, str]:
     paths = "\n".join(lines[:150] + lines[150:][-150:])
     path = _last(
         paths,
-        rf"Python executable: +({_WINDOWS}[\\/]python\.exe|{_POSIX}/python[\d.]{{0,5}})(?![\w/\\])",
-        rf"({_WINDOWS}[\\/]python\.exe|{_POSIX}/python[\d.]{{0,5}}) -m pip install (?:sage|flash)",
+        rf"Python executable: +({_WINDOWS}[\\/]{{1,2}}python\.exe|{_POSIX}/python[\d.]{{0,5}})(?![\w/\\])",
+        rf"({_WINDOWS}[\\/]{{1,2}}python\.exe|{_POSIX}/python[\d.]{{0,5}}) -m pip install (?:sage|flash)",
     ) or _beside_packages(paths)
     if path[1:2] == ":":
         path = re.sub(r"[\\/]+", r"\\", path)

@@ -1,8 +1,11 @@
 """Turn what people paste or save into plain lines: any encoding, without colours, stamps or workflow."""
 
+import contextlib
 import html
+import itertools
 import json
 import re
+from typing import Any
 
 MAX_BYTES = 32 * 2**20
 
@@ -27,12 +30,14 @@ _PREFIX = re.compile(
     r"|\(\w{1,40} pid=\d{1,8}\) (?:[A-Z]{4,7} [\d :-]{14} \[?\w{1,60}\.py:\d{1,5}\] )?"  # worker processes
     r"|\[?(?:20\d\d-\d\d-\d\d[T ])?\d\d:\d\d[\d:.,Z+-]{0,22}\]?(?: -)? ){1,4}"
 )
-_ESCAPED_BREAK = re.compile(r"(?<!\\)\\n|\\n(?=[ \"A-Z])")
-_ESCAPED_LETTERS = re.compile(
-    r"\\(?<!\\\\)u(?!00[0-9]|d[89a-f])[0-9a-f]{4}(?:\\u(?!00[0-9]|d[89a-f])[0-9a-f]{4}){0,999}"
+_ESCAPED_BREAK = re.compile(r"(?<!\\)\\n|\\n(?=[ \"A-Z])(?![\w .-]{0,80}\\\\[^n\"\\])")
+_ESCAPED_LETTERS = re.compile(r"\\\\|((?:\\u(?!00[0-9]|d[89a-f])[0-9a-f]{4}){1,999})")
+_MARKDOWN = re.compile(r"\\[_.\[*<>#(!+-]")
+# Escapes that no Windows path can hold.
+_SURELY_MARKDOWN = re.compile(
+    r"\\\*|\\_\\_|python\\_embed|(?<![^\s'\"(])[\w./-]{1,200}\\_(?!\S{0,200}\\[^\W_])"
 )
-_MARKDOWN = re.compile(r"(?<![^\s'\"(])[\w./-]{0,200}\\[_.]|(?<!\\)\\[\[*<>#(!+]| \\-|\\\\\\_")
-_BARE = re.compile(r"(?<!\\)_")
+_BARE = re.compile(r"(?<!\\)[_*]")
 _ESCAPED_MARK = re.compile(r"\\([!-/:-@\[-`{-~])")
 _OWN_START = re.compile(r"\[?20\d\d-\d\d-\d\d[T ]|  File \"|Traceback \(|[\w.]*[A-Z]\w+Error: |got prompt")
 _FLATTENED = re.compile(
@@ -44,6 +49,7 @@ _WRAPPED_MESSAGE = re.compile(
     r"(?:Error|Exception|Warning): (?:.{30,200} \n(?=[a-z]+[ .\n])(?!got prompt)){1,4}"
 )
 _WORKFLOW_KEY = re.compile(r'"(?:widgets_values|last_node_id|class_type)\\?"')
+_TEXT_NODE = re.compile(r"Text(?!.{0,20}Loader)|(?i:prompt|string|wildcard)")
 _WORKFLOW_TEXT = re.compile(
     r'"(?:widgets_values": ?\[(?:[^\]"]|"(?:[^"\\]|\\.){0,20000}"){0,2000}'
     r'|(?:text|title|prompt|value|string)": ?"(?:[^"\\]|\\.){0,20000}")'
@@ -80,23 +86,38 @@ def clean(text: str) -> str:
         text = text.replace(typed, plain)
     for entity in ("&quot;", "&#39;", "&#x27;", "&apos;", "&lt;", "&gt;", "&nbsp;"):
         text = text.replace(entity, html.unescape(entity).replace("\u00a0", " "))
-    text = _without_workflow(_unescaped(_unwrapped(text)))
-    if (
-        '\\", line ' in text or text.lstrip().startswith(('{"', '["', "{\n")) or "\\nTraceback" in text
-    ):  # JSON
-        text = _ESCAPED_BREAK.sub("\n", text).replace('\\"', '"')
-        text = _ESCAPED_LETTERS.sub(lambda found: found[0].encode().decode("unicode_escape"), text)
+    # Prose may be escaped where the code between its fences is not.
+    text = _without_workflow("```".join(map(_unescaped, _unwrapped(text).split("```", 200))))
+    if '\\", line ' in text or text.lstrip().startswith(('{"', '["', "{\n")) or "\\nTraceback" in text:
+        text = "\n".join(map(_from_json, text.split("\n")))
     text = _PREFIX.sub("\n", "\n" + _STAMP.sub("", text))
     text = _relined(_unwrapped(text))
     return _WRAPPED_MESSAGE.sub(lambda found: found[0].replace("\n", ""), text) if " \n" in text else text
 
 
 def _unescaped(text: str) -> str:
-    """Without Markdown's backslashes. A bare underscore shows that a line's are those of a Windows path."""
+    """Without Markdown's backslashes, and with those of a Windows path."""
     if not _MARKDOWN.search(text):
         return text
-    lines = text.split("\n")
-    return "\n".join(line if _BARE.search(line) else _ESCAPED_MARK.sub(r"\1", line) for line in lines)
+    surely = _SURELY_MARKDOWN.search(text)
+
+    def unescaped(line: str) -> str:
+        if _BARE.search(line):
+            return line
+        if "\\" not in _ESCAPED_MARK.sub("", line):
+            return _ESCAPED_MARK.sub(r"\1", line)
+        # Whatever left a path's backslash single has escaped only emphasis, if it has been here at all.
+        return re.sub(r"\\([_*<>])", r"\1", line) if surely else line
+
+    return "\n".join(map(unescaped, text.split("\n")))
+
+
+def _from_json(line: str) -> str:
+    if re.search(r"\b[A-Za-z]:\\(?!\\|n |\")", line):  # JSON would have doubled that one.
+        return line
+    line = _ESCAPE.sub("", line.replace("\\u001b", "\x1b").replace("\\u0000", ""))
+    line = _ESCAPED_BREAK.sub("\n", line).replace('\\"', '"')
+    return _ESCAPED_LETTERS.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], line)
 
 
 def _without_workflow(text: str) -> str:
@@ -110,6 +131,27 @@ def _without_workflow(text: str) -> str:
             line = line[:start] + line[end + 1 :]
         kept.append(line)
     return _WORKFLOW_TEXT.sub("", "\n".join(kept))
+
+
+def prompts_in(text: str) -> list[str]:
+    """What the text nodes of an attached workflow hold, in the page's format or the API's."""
+    found: list[str] = []
+
+    def collect(node: dict[str, Any]) -> dict[str, Any]:
+        values = node.get("widgets_values") or node.get("inputs")
+        if _TEXT_NODE.search(str(node.get("type") or node.get("class_type"))) and isinstance(
+            values, (dict, list)
+        ):
+            found.extend(
+                v for v in (values.values() if isinstance(values, dict) else values) if type(v) is str
+            )
+        return node
+
+    if _WORKFLOW_KEY.search(text):
+        for start in itertools.islice(re.finditer(r"(?m)^\{", text), 20):
+            with contextlib.suppress(ValueError, RecursionError):
+                json.JSONDecoder(object_hook=collect, strict=False).raw_decode(text, start.start())
+    return [prompt[:20_000] for prompt in found[:200]]
 
 
 def _unwrapped(text: str) -> str:

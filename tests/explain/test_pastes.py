@@ -49,6 +49,7 @@ FORMS = {
     "quoted": each_line("> {}"),
     "flattened": lambda log: 'File "a.py", line 1, in f x = g() ' * 300 + log.replace("\n", " "),
     "json": lambda log: json.dumps({"exception_message": log}),
+    "colours in json": lambda log: json.dumps({"m": re.sub(r"\w+", "\x1b[31m\\g<0>\x1b[0m", log)}),
     "wrapped": wrapped,
     "stamped and wrapped": lambda log: wrapped(each_line("[2025-09-13 21:35:38.284] {}")(log)),
     "markdown": lambda log: re.sub(r"[\\`*_{}\[\]()<>#+.!|-]", r"\\\g<0>", log),
@@ -151,3 +152,41 @@ def test_a_path_that_a_shell_would_act_on_never_reaches_a_command(path):
 def test_a_message_that_was_wrapped_between_words():
     text = "RuntimeError: CUDA error: no kernel image is \navailable for execution on the device"
     assert named(explain(text)) == ["torch-arch-missing"]
+
+
+FOLDERS = [".venv", "_venv", "-venv", "(old) venv", "[new] venv", "+venv", "@venv", "nVidia venv", "new_venv"]
+FOLDERS += ["Ann's venv", "MYCOMF~1 venv", "a,b #2 venv", "Zu\u0308rich venv", "\uff08\u65b0\uff09venv"]
+AROUND = {
+    "alone": str,
+    "below escaped prose": lambda log: f"It says \\*\\*flash\\_attn\\*\\* \\[sic\\]\\.\n```\n{log}\n```",
+    "beside JSON": lambda log: f'{{"a": "b\\nTraceback"}}\n{log}',
+    **{name: form for name, form in FORMS.items() if name in ("json", "markdown", "quoted")},
+    "whole report": lambda log: report("ImportError", "see the logs", log),
+    "an editor's markdown": FORMS["markdown, as an editor escapes it"],
+    "bare backslashes": FORMS["markdown, with bare backslashes"],
+}
+
+
+@pytest.mark.parametrize("form", AROUND)
+@pytest.mark.parametrize("start", [r"D:\My ComfyUI", "D:", r"D:\.ai\_tools"])
+def test_a_path_comes_out_as_it_went_in(form, start):
+    for folder in FOLDERS:
+        python = rf"{start}\{folder}\Scripts\python.exe"
+        frame = rf'  File "{start}\{folder}\Lib\site-packages\pack\__init__.py", line 1, in <module>'
+        # Where only underscores are escaped, `\_venv` can be told from `_venv` only by another escape.
+        plain = [frame.replace("__init__", "nodes")] * (form != "bare backslashes")
+        for line in (f"** Python executable: {python}", frame, *plain):
+            result = explain(AROUND[form](f"{line}\nModuleNotFoundError: No module named 'triton'"))
+            assert result.facts["Python"] == python and python in result.findings[0].fix
+
+
+@pytest.mark.parametrize("error", ["CUDA out of memory while drawing {}", "cannot draw {!r}"])
+@pytest.mark.parametrize("prompt", ["1girl,solo,long_hair", "\u6211\u7684\u90bb\u5c45", "my neighbour Ann"])
+def test_the_prompt_of_an_attached_workflow_is_cut_from_the_error(error, prompt):
+    for workflow in (
+        json.dumps({"nodes": [{"type": "CLIPTextEncode", "widgets_values": [prompt]}]}),
+        json.dumps({"6": {"class_type": "CLIPTextEncode", "inputs": {"text": prompt}}}, indent=2),
+    ):
+        result = explain(report("RuntimeError", error.format(prompt)).replace(json.dumps(WORKFLOW), workflow))
+        said = "\n".join([result.note, *(found.evidence for found in result.findings)])
+        assert error.format("<text>") in said and prompt not in said
