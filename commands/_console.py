@@ -29,6 +29,6 @@ def with_commands(text: str, private: bool) -> str:
     for button, arguments in _BUTTONS.items():
         if f'"{button}"' in said:
             command = f"    {start} {arguments}"
-            shown = command if private else runnable(redact(command))
+            shown = command if private else runnable(redact(command, to_run=True))
             text += f'\n\nIn place of "{button}", you can run:\n{shown}'
     return text

@@ -19,7 +19,7 @@ _WIDTH = 100
 # Terminal escapes and direction overrides could hide or rewrite what the reader sees.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PRIVATE_QUOTED = re.compile(
-    r"(?<= )'((?:[^'`\"$\n]{0,300}(?:%USER(?:PROFILE|NAME)%|\$HOME|\$USER)){1,4}[^'`\"$\n]*)'"
+    r"(?<= )'((?:[^'`\"$\n]{0,300}(?:%USER(?:PROFILE|NAME)%|\$HOME|\$\{?USER)){1,4}[^'`\"$\n]*)'"
 )
 
 
@@ -133,7 +133,8 @@ def runnable(fix: str) -> str:
     lines = []
     for line in fix.split("\n"):
         if line.startswith(_COMMAND):
-            line = line.replace("<user>", "%USERNAME%" if "\\" in line else "$USER")
+            line = line.replace("<user>", "%USERNAME%") if "\\" in line else line
+            line = re.sub(r"<user>(?=\w)", "${USER}", line).replace("<user>", "$USER")
             line = _PRIVATE_QUOTED.sub(r'"\1"', line)
             line = re.sub(
                 r'"[^"]*"|(\S*%USER(?:PROFILE|NAME)%[^\s"]*)', lambda m: f'"{m[1]}"' if m[1] else m[0], line

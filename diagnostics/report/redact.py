@@ -1,5 +1,7 @@
 """Take user names, home folders and tokens out of a report before it is shared."""
 
+import contextlib
+import getpass
 import os
 import re
 from collections.abc import Iterable
@@ -18,7 +20,9 @@ _POSIX_HOME = re.compile(
     r"(?:/var|/export)?/(?:home|Users)/(?P<name>[^\\/\s\"'<>|:,;)\]`$#]{1,64})|(?<![\w.])/root(?![\w.-])"
 )
 _NAMED = re.compile(
-    r"(torchinductor_|pytest-of-|/run/media/|(?<![\w.])/media/|\\home\\{1,2})(?P<name>[^\\/\s\"'<>]{1,64})"
+    r"(torchinductor_|pytest-of-|/run/media/|(?<![\w.])/media/|\\home\\{1,2})"
+    rf"(?P<name>{_PART}{{1,64}}(?: \w[\w.'-]{{0,63}}){{1,3}}(?=[\\/\"]|'(?!\w))"
+    rf"|[^\\/\s\"'<>]{{1,64}}(?<![.,:;)]))"
 )
 _COMPUTER = r"(?:[-_.](?:pc|desktop|laptop|macbook|imac|mac|mbp|workstation|nas|server|local|lan)\b)"
 _OWNED_HOST = re.compile(
@@ -26,7 +30,7 @@ _OWNED_HOST = re.compile(
 )
 # A network share: the computer's name, and a home folder on it.
 _SHARE = re.compile(
-    r"(?<![^\s'\"(=])(\\{2,4})(?!wsl)[\w.-]{2,64}(?=\\)"
+    r"(?<![^\s'\"(=])(\\{2,4})(?!wsl)[\w.\ue000-]{1,64}(?=\\)"
     rf"(?:({_SLASH}(?:[a-z]\${_SLASH})?(?:users|homes?){_SLASH}){_PART}{{1,64}})?",
     re.I,
 )
@@ -48,24 +52,29 @@ _COMMON_NAMES = frozenset(
     {"user", "users", "root", "admin", "administrator", "public", "default", "owner", "home", "app", "lib"}
     | {"comfy", "comfyui", "python", "torch", "triton", "cuda", "nvidia", "temp", "tmp", "venv", "bin"}
 )
+_TO_RUN = ("fix", "command", "notes")  # keys of JSON whose paths the user must be able to follow
+_MARK = "\ue000"  # stands for a known name while the patterns run, as one word
 
 
-def redact(text: str) -> str:
-    """`text` with home folders as %USERPROFILE% or $HOME, names as <user> and secrets as <token>."""
-    return _redact(text, _names([text]))
+def redact(text: str, to_run: bool = False) -> str:
+    """`text` with home folders as %USERPROFILE% or $HOME, names as <user> and secrets as <token>.
+
+    Another spelling of a name becomes <name>. No shell can fill that in, so `to_run` keeps it.
+    """
+    return _redact(text, _names([text]), to_run)
 
 
-def redact_json(value: Any) -> Any:
+def redact_json(value: Any, to_run: bool = False) -> Any:
     """The same for every string in a JSON value. A name seen in one string is removed from all."""
     names = _names(_strings(value))
 
     def walk(item: Any, key: str = "") -> Any:
         if isinstance(item, str):
             secret = item and re.search(r"(?i)(token|secret|password|api_?key|cookie)$", key)
-            return "<token>" if secret else _redact(item, names)
+            return "<token>" if secret else _redact(item, names, to_run or key in _TO_RUN)
         if isinstance(item, dict):
             return {walk(name): walk(inner, str(name)) for name, inner in item.items()}
-        return [walk(inner) for inner in item] if isinstance(item, (list, tuple)) else item
+        return [walk(inner, key) for inner in item] if isinstance(item, (list, tuple)) else item
 
     return walk(value)
 
@@ -76,39 +85,59 @@ def without_secrets(text: str) -> str:
     return text
 
 
-def _redact(text: str, names: list[str]) -> str:
+def _redact(text: str, names: dict[str, bool], to_run: bool) -> str:
+    def hidden(found: re.Match[str]) -> str:
+        windows = re.search(r"\\|\b[A-Za-z]:/", found.string)  # where case does not matter
+        exact = names[name] and (found[0] == name or (windows and found[0].lower() == name.lower()))
+        if not _names_someone(found) or (to_run and not exact):
+            return found[0]
+        return _MARK if exact else _MARK * 2
+
     text = without_secrets(text)
+    home = os.path.expanduser("~").rstrip("\\/")
+    if len(home) > 4:  # this machine's own may be anywhere, such as /data/people/ann
+        variable = "%USERPROFILE%" if os.name == "nt" else "$HOME"
+        text = re.sub(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", variable, text)
+    for name in names:
+        spellings = r"(?:[ _.-]|%20)?".join(map(re.escape, re.findall(r"[^ _.-]+", name)))
+        text = re.sub(rf"(?i)(?<![a-z]){spellings}(?:(?='?s{_COMPUTER})|(?![a-z]))", hidden, text)
     text = _WINDOWS_HOME.sub(
         lambda home: f"{home['mount']}/Users/<user>" if home["mount"] else "%USERPROFILE%", text
     )
     text = _POSIX_HOME.sub("$HOME", text)
     text = _SHARE.sub(_without_owner, text)
     text = _OWNED_HOST.sub("<user>", text)
-    home = os.path.expanduser("~").rstrip("\\/")
-    if len(home) > 4:  # this machine's own may be anywhere, such as /data/people/ann
-        variable = "%USERPROFILE%" if os.name == "nt" else "$HOME"
-        text = re.sub(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", variable, text)
-    for name in names:
-        # Only as part of a path or an address: a user called "max" must not change a sentence.
-        word = re.escape(name)
-        text = re.sub(rf"(?i)(?<=[\\/_]){word}(?=[\\/\"']|$)|(?<![\w.]){word}(?=@)", "<user>", text)
-        text = re.sub(
-            rf"(?i)(?<![a-z]){word}(?='?s?{_COMPUTER})|(?:(?<=desktop-)|(?<=laptop-)){word}", "<user>", text
-        )
-    return _NAMED.sub(r"\1<user>", text)
+    return _NAMED.sub(r"\1<user>", text).replace(_MARK * 2, "<name>").replace(_MARK, "<user>")
+
+
+def _names_someone(found: re.Match[str]) -> bool:
+    """Only as part of a path, a folder's name or an address: "max" must not change a sentence."""
+    before, after = found.string[max(0, found.start() - 80) : found.start()], found.string[found.end() :][:80]
+    return bool(
+        " " in found[0]
+        or re.search(r"(?:[\\/][^\s\\/]*|_|\w-)$", before)
+        or re.match(rf"(?i)[\w.-]*[\\/]|@|'?s?{_COMPUTER}", after)
+        or (re.search(r"[\\/][\w .()-]*$", before) and re.match(r"[\w .'()-]*[\\/]", after))
+    )
 
 
 def _without_owner(share: re.Match[str]) -> str:
     return f"{share[1]}<computer>{share[2]}<user>" if share[2] else f"{share[1]}<computer>"
 
 
-def _names(texts: Iterable[str]) -> list[str]:
-    found = {os.path.basename(os.path.expanduser("~"))}
-    for text in texts:
-        for pattern in (_WINDOWS_HOME, _POSIX_HOME, _NAMED):
-            found.update(match["name"] or "" for match in pattern.finditer(text))
-    names = (name for name in found if len(name) > 1 and name.lower() not in _COMMON_NAMES)
-    return sorted(names, key=lambda name: (-len(name), name))[:20]
+def _names(texts: Iterable[str]) -> dict[str, bool]:
+    """Each name, the longest first, and whether it is a login, which a shell can fill in."""
+    patterns = (_WINDOWS_HOME, _POSIX_HOME, _NAMED)
+    found = {seen["name"] or "": True for text in texts for one in patterns for seen in one.finditer(text)}
+    found[os.path.basename(os.path.expanduser("~"))] = False
+    with contextlib.suppress(ImportError, KeyError, OSError):
+        found[getpass.getuser()] = True
+    # Words that only follow a name in a sentence are in lower case.
+    words = {word: False for name in found for word in name.split() if len(word) > 2 and not word.islower()}
+    names = [
+        name for name in words | found if re.search(r"[^\W_]{2}", name) and name.lower() not in _COMMON_NAMES
+    ]
+    return {name: found.get(name, False) for name in sorted(names, key=lambda name: (-len(name), name))[:20]}
 
 
 def _strings(value: Any) -> Iterable[str]:

@@ -27,6 +27,11 @@ def report_of(evidence="seen", **machine):
         "/mnt/c/Users/marlow/x /Users/marlow/y",
         "marlow@box:/home/marlow$ ls /data/marlow/models",
         "/tmp/torchinductor_marlow/ab",
+        r"C:\Temp\torchinductor_Ann marlow\ab",
+        r"Permission denied: 'C:\\Temp\\torchinductor_Ann marlow'",
+        r"C:\Users\Ann marlow\x and C:\Temp\torchinductor_Ann marlow is full, as is C:\Users\Ann marlow.",
+        r"C:\Users\marlow\x runs D:\ComfyUI-marlow\main.py",
+        "/home/marlow/x cannot write /scratch/marlow (or cache_marlow).",
         "/media/marlow/disk/ComfyUI",
         "https://ann:marlow@example.org/simple",
         "https://example.org/file?type=Model&token=marlow12",
@@ -42,6 +47,56 @@ def report_of(evidence="seen", **machine):
 def test_names_and_secrets_are_removed(text):
     assert "marlow" not in redact(text) and TOKEN not in redact(text)
     assert redact(redact(text)) == redact(text)
+
+
+@pytest.fixture
+def logged_in(monkeypatch):
+    def log_in(name, folder=None):
+        monkeypatch.setenv("LOGNAME", name)
+        for variable in ("HOME", "USERPROFILE"):
+            monkeypatch.setenv(variable, f"/people/{folder or name}")
+
+    return log_in
+
+
+@pytest.mark.parametrize("name", ["marlow", "Ann Marlow", "ann.marlow", "Marlow \u738b\u5c0f\u660e"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/scratch/{} is full",
+        "cannot use cache_{}: it is full",
+        r"D:\ComfyUI-{}\main.py",
+        r"(in D:\ComfyUI-{})",
+        r"D:\AI for {} only\main.py",
+        "/tmp/torchinductor_{}.",
+        "/mnt/{}_models/a and /mnt/{}2/b",
+    ],
+)
+def test_the_own_users_name_goes_from_any_path_in_any_spelling(logged_in, name, text):
+    logged_in(name, folder="1042")
+    for spelt in (name, name.upper(), name.replace(" ", "_"), name.replace(" ", "")):
+        shown = redact(text.replace("{}", spelt))
+        assert shown.replace("<name>", "<user>") == text.replace("{}", "<user>")
+        assert redact(shown) == shown
+
+
+def test_a_name_that_is_a_word_stays_in_a_sentence(logged_in):
+    logged_in("max")
+    text = "the max size of torch.max in /a/maximum.py, with max_tokens=4 and --max 3"
+    assert redact(text) == text
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.parametrize("folder", ["ComfyUI-marlow", "my marlow_env", "marlow2", "Marlow"])
+def test_a_command_runs_wherever_the_name_stood(logged_in, tmp_path, folder):
+    logged_in("marlow")
+    (python := tmp_path / folder / "python").parent.mkdir()
+    python.symlink_to("/bin/echo")
+    command = json.loads(as_json(report_of(python=str(python))))["findings"][0]["fix"].split("\n")[1]
+    # Without that, the name in pytest's own folder would be taken for this user's.
+    command = command.replace("pytest-of-$USER", next(part for part in python.parts if "pytest-of" in part))
+    ran = subprocess.check_output(["/bin/sh", "-c", command], env={"USER": "marlow"}, text=True)
+    assert "marlow" not in command and ran == "-m pip uninstall -y xformers\n"
 
 
 def test_what_is_not_private_stays():
@@ -67,11 +122,14 @@ def test_every_form_is_redacted_and_free_of_escapes(render):
     [
         ("cmd", r"C:\Users\ann\v\python.exe", r'"%USERPROFILE%\v\python.exe" -m'),
         ("cmd", r"C:\Users\Ann Lee\v\python.exe", r'"%USERPROFILE%\v\python.exe" -m'),
+        ("cmd", r"D:\ComfyUI-marlow\python.exe", r'"D:\ComfyUI-%USERNAME%\python.exe" -m'),
+        ("powershell", r"D:\marlow_ai\python.exe", r'& "D:\${env:USERNAME}_ai\python.exe" -m'),
         ("powershell", r"C:\Users\ann\v\python.exe", r'& "$env:USERPROFILE\v\python.exe" -m'),
         ("powershell", r"C:\Users\Ann Lee\my v\python.exe", r'& "$env:USERPROFILE\my v\python.exe" -m'),
     ],
 )
-def test_a_redacted_command_is_still_for_its_shell(shell, python, command):
+def test_a_redacted_command_is_still_for_its_shell(logged_in, shell, python, command):
+    logged_in("marlow")
     report = report_of(python=python, shell=shell)
     assert f"    {command}" in as_text(report)
     assert python in as_text(report, private=True)
