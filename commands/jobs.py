@@ -4,17 +4,21 @@ import argparse
 import json
 import time
 
-from ..store import jobs, state
+from ..store import jobs, user_data
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the whole records as JSON")
+    parser.add_argument(
+        "--user-directory", metavar="FOLDER", help="only the ComfyUI whose user folder this is"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     from ..diagnostics.report import printable
 
-    records = jobs.read()
+    folders = user_data.known_folders(args.user_directory)
+    records = jobs.read(folders=folders)
     if args.json:
         print(json.dumps({"jobs": records}, indent=2))
         return 0
@@ -25,5 +29,6 @@ def run(args: argparse.Namespace) -> int:
     troubled = sum(
         any(f["severity"] != "info" for g in one["guards"] for f in g["findings"]) for one in records
     )
-    print(f"Jobs on record in {state.home()}: {len(records)}. Fell back or failed: {troubled}.")
+    where = " and ".join(map(str, folders))
+    print(f"Jobs on record in {where}: {len(records)}. Fell back or failed: {troubled}.")
     return 0

@@ -1,7 +1,5 @@
 """What a check that passes disproves: remembered failures, and findings that are still on show."""
 
-import contextlib
-
 from ..store import state, verdicts
 from .snapshot import Snapshot
 
@@ -40,7 +38,6 @@ def apply(snapshot: Snapshot) -> set[str]:
     stale = verdicts.failures(lambda name: "/".join(name.split("/")[:2]) in subjects)
     stale = {path: fault for path, fault in stale.items() if not fault.startswith("gpu-")}  # met in real runs
     for path in stale:
-        with contextlib.suppress(OSError):
-            state.discard(path)
+        state.discard(path)
     faults = {*stale.values(), *(fault for key in passed for fault in _FAULTS.get(key, ()))}
     return faults - set(verdicts.failures().values())

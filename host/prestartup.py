@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 
-from .. import shield
+import folder_paths
+
+from .. import shield, store
 from ..faults import Finding, finding
 from ..shield import imports, wrappers
 from ..store import environment, journal, settings
@@ -20,6 +22,7 @@ findings: list[Finding] = []
 
 def raise_shield() -> None:
     global raised
+    store.join(folder_paths.get_user_directory())
     if raised := settings.read()["shield"]:
         shield.enable()
         for name in ("sageattention", "sageattn3"):

@@ -2,9 +2,10 @@
 
 import logging
 
+import folder_paths
 from server import PromptServer
 
-from .. import shield
+from .. import shield, store
 from ..store import journal, settings
 from . import everywhere, shielding
 from .jobs import failures, node_status, prompts, records
@@ -13,6 +14,7 @@ from .server import routes
 
 def attach() -> None:
     """Of two copies of the pack, only the first tells of earlier crashes."""
+    store.join(folder_paths.get_user_directory())
     prompts.on_end(_ended)
     logging.getLogger("accelguard.details").setLevel(logging.WARNING)  # each job's one line holds them
     shielding.attach()

@@ -179,7 +179,7 @@ class Guard:
         if errors.is_cancel(error) or isinstance(error, GuardError):
             raise error
         wrong = isinstance(error, WrongResultError)
-        verdict = error.args[0] if wrong else causes.of_error(error, fault or path.fault)
+        verdict = error.args[0] if wrong else self._cause(error, fault or path.fault)
         self.stop_if_lost(path, error, verdict)
         for link in errors.chain(error):  # Their frames hold tensors, and the plain path needs that memory.
             traceback.clear_frames(link.__traceback__)
@@ -189,7 +189,7 @@ class Guard:
         """No guard can go on once the GPU's context is lost."""
         if errors.is_cancel(error) or isinstance(error, GuardError):
             return
-        verdict = verdict or causes.of_error(error, path.fault)
+        verdict = verdict or self._cause(error, path.fault)
         if verdict.fault in causes.CONTEXT_LOST:
             verdicts.remember(path.subject, verdict)
             advice = "Restart ComfyUI: the GPU cannot be used again until then. It is left out next time."
@@ -285,6 +285,11 @@ class Guard:
         if not (trials.remember(path.subject, outcome, verdict) or self.needs_trials):
             verdicts.remember(path.subject, verdict := Verdict(evidence=verdicts.UNDECIDED))
         return verdict
+
+    def _cause(self, error: BaseException, fault: str) -> Verdict:
+        """It may be remembered, and then shown in a job that knows nothing of this one's texts."""
+        verdict = causes.of_error(error, fault)
+        return replace(verdict, evidence=self.host.without_user_text(verdict.evidence))
 
     def _finding(self, label: str, verdict: Verdict) -> Finding:
         remembered = verdict.remembered * (verdict.remembered < self._job.began)

@@ -23,3 +23,4 @@ class Host:
     job: Callable[[], Job] = Job  # the one that is running; by default each run is a job of its own
     run: Callable[[], Run] = Run  # the same; by default nothing is done again unless the guard is asked to
     node: str = ""  # tells the guard from others of its kind in a job
+    without_user_text: Callable[[str], str] = str  # for an error's message, which may quote a prompt

@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -95,22 +96,27 @@ if sys.platform == "win32":
             ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)
 
 
-def machine_now() -> dict[str, Any]:
+@dataclass
+class Boot:
     """What shows later that the machine has restarted, or has killed a process for its memory."""
+
+    boot_id: str
+    booted: float
+    memory_kills: int
+
+
+def boot_now() -> Boot:
     kills = re.search(r"^oom_kill (\d+)", _text(Path("/proc/vmstat")), re.MULTILINE)
-    return {
-        "boot_id": _text(Path("/proc/sys/kernel/random/boot_id")).strip(),
-        "booted": time.time() - time.monotonic() if sys.platform == "win32" else 0,
-        "memory_kills": int(kills[1]) if kills else 0,
-    }
+    booted = time.time() - time.monotonic() if sys.platform == "win32" else 0
+    return Boot(_text(Path("/proc/sys/kernel/random/boot_id")).strip(), booted, int(kills[1]) if kills else 0)
 
 
 def marks(folder: Path) -> dict[str, str]:
     return {name: _text(folder / name) for name in ("trace", *_STOPS)}
 
 
-def judge(left: dict[str, str], then: dict[str, Any]) -> Verdict:
-    """How a process ended, from its `marks` and the `machine_now` of its lifetime."""
+def judge(left: dict[str, str], then: Boot) -> Verdict:
+    """How a process ended, from its `marks` and the `boot_now` of its lifetime."""
     # A stop comes first, because torch can abort while Python shuts down under a running thread.
     for name, sentence in _STOPS.items():
         if left[name]:
@@ -119,10 +125,10 @@ def judge(left: dict[str, str], then: dict[str, Any]) -> Verdict:
         lines = [line for line in left["trace"][fatal[-1].start() :].splitlines() if line.strip()]
         fault = "stack-overflow-crash" if "stack overflow" in lines[0] else "native-crash"
         return Verdict(fault, "\n".join(lines[:_TRACE_LINES]))
-    now = machine_now()
-    if now["boot_id"] != then["boot_id"] or abs(now["booted"] - then["booted"]) > _CLOCK_SLACK:
+    now = boot_now()
+    if now.boot_id != then.boot_id or abs(now.booted - then.booted) > _CLOCK_SLACK:
         cause = "The computer has restarted since, so it may have been a power cut or a system freeze."
-    elif now["memory_kills"] > then["memory_kills"]:
+    elif now.memory_kills > then.memory_kills:
         cause = "The out-of-memory killer has ended a process since, so RAM probably ran out."
     else:
         cause = "A forced stop, a shortage of RAM and a crash inside a driver cannot be told apart here."

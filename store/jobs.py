@@ -1,26 +1,18 @@
 """The records of jobs: one small file each, so that processes share the folder with no lock."""
 
-import contextlib
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import state, typed
+from ..faults import Finding
+from . import state, typed, user_data
 
 KEPT = 1000
 LARGEST = 32 * 1024  # bytes in one record
-
-
-@dataclass
-class _Finding:
-    id: str
-    severity: str
-    title: str
-    evidence: str
-    impact: str
-    fix: str
+_CUT = "text_cut"  # marks a file whose messages no longer hold the user's text
 
 
 @dataclass
@@ -29,7 +21,7 @@ class _Guard:
     node: str
     state: str
     summary: str
-    findings: list[_Finding]
+    findings: list[Finding]
     figures: dict
 
 
@@ -42,10 +34,18 @@ class _Record:
     guards: list[_Guard]
 
 
-def save(record: dict[str, Any]) -> None:
-    """Write or replace the job's record. One that is too large loses evidence first, and then guards."""
+def save(*records: dict[str, Any]) -> bool:
+    """Write or replace each job's record. False if one lasts only as long as this process."""
+    saved = [state.keep(_path(record["job"], record["time"]), _cut_to_size(record)) for record in records]
+    for path in state.listing(user_data.folder() / user_data.JOBS)[:-KEPT]:
+        state.discard(path)
+    return all(saved)
+
+
+def _cut_to_size(record: dict[str, Any]) -> dict[str, Any]:
+    """One that is too large loses evidence first, and then guards."""
     guards = [dict(guard) for guard in record["guards"]]
-    record = {**record, "guards": guards}
+    record = {**record, "guards": guards, _CUT: True}
     if len(json.dumps(record)) > LARGEST:
         for guard in guards:
             causes = {
@@ -55,24 +55,25 @@ def save(record: dict[str, Any]) -> None:
         guards.sort(key=lambda guard: not guard["findings"])
         while len(json.dumps(record)) > LARGEST and guards:
             guards.pop()
-    state.keep(_path(record["job"], record["time"]), record)
-    for path in _files()[:-KEPT]:
-        with contextlib.suppress(OSError):
-            state.discard(path)
+    return record
 
 
 def discard(job: str, time: float) -> None:
-    with contextlib.suppress(OSError):
-        state.discard(_path(job, time))
+    state.discard(_path(job, time))
 
 
-def read(last: int = KEPT) -> list[dict[str, Any]]:
+def read(last: int | None = None, folders: Iterable[Path] = ()) -> list[dict[str, Any]]:
     """Oldest first. A job whose process died has the outcome "unfinished", as has one that still runs."""
+    listings = (state.listing(folder / user_data.JOBS) for folder in folders or [user_data.folder()])
+    paths = {path.name: path for listing in listings for path in listing}  # A copied one counts once.
     records = []
-    for path in _files()[-last:]:
-        if record := state.read(path):
+    for _, path in sorted(paths.items())[-(last or 0) :]:
+        if (record := state.read(path)) is not None:
             if typed.read(_Record, record) and state.is_time(record["time"]):
-                records.append({name: value for name, value in record.items() if name != "format"})
+                was_cut = record.pop(_CUT, False)
+                records.append(
+                    record if was_cut else record | {"guards": [*map(_unquoted, record["guards"])]}
+                )
             else:
                 state.set_aside(path)
     return records
@@ -90,10 +91,15 @@ def line(record: dict[str, Any]) -> str:
     return f"job {record['job']} {record['outcome']}, {record['state']}. {' | '.join(parts)}"
 
 
+def _unquoted(guard: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1 let errors quote prompts. The job's texts are gone, so no message of it can be trusted."""
+    if not guard["findings"]:
+        return guard
+    titles = dict.fromkeys(f"{found['title']}." for found in guard["findings"])
+    findings = [found | {"evidence": ""} for found in guard["findings"]]
+    return guard | {"summary": " ".join(titles), "findings": findings}
+
+
 def _path(job: str, time: float) -> Path:
     name = hashlib.sha256(job.encode(errors="replace")).hexdigest()[:12]  # a client chooses the id
-    return state.home() / "jobs" / f"{int(1000 * time):015}-{name}.json"
-
-
-def _files() -> list[Path]:
-    return [path for path in state.listing(state.home() / "jobs") if path.suffix == ".json"]
+    return user_data.folder() / user_data.JOBS / f"{int(1000 * time):015}-{name}.json"

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +17,20 @@ _DOUBT_DAYS = (1, 7, 30)
 _ANNOUNCED_DAYS = 7
 
 
-@dataclass(frozen=True)
-class Crash:
+@dataclass(frozen=True, kw_only=True)
+class _Crash(Verdict):
+    """A verdict, and the times by which it is announced and held."""
+
     label: str
-    fault: str
-    evidence: str
     began: float
     noticed: float
     avoided: float  # when a guard first went round it, or 0
-    facts: Any
 
     @property
-    def verdict(self) -> Verdict:
+    def dated(self) -> Verdict:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.began))
-        return Verdict(
-            self.fault,
-            f"The process ended while running this, on {when}. {self.evidence}",
-            self.facts,
-            self.began,
-        )
+        evidence = f"The process ended while running this, on {when}. {self.evidence}"
+        return Verdict(self.fault, evidence, self.facts, self.began)
 
 
 @contextlib.contextmanager
@@ -46,8 +41,7 @@ def risky(subject: Subject, facts: Any = None) -> Iterator[None]:
     crashes = _crashes(subject.key)
     if not _in_force(crashes):  # It has had its second chance, and it works.
         for path in crashes:
-            with contextlib.suppress(OSError):
-                state.discard(path)
+            state.discard(path)
 
 
 def recall(subject: Subject) -> Verdict | None:
@@ -56,8 +50,8 @@ def recall(subject: Subject) -> Verdict | None:
     held = _in_force(_crashes(subject.key))
     for path, crash in held.items():
         if not crash.avoided:
-            state.keep(path, asdict(replace(crash, avoided=time.time())))
-    return list(held.values())[-1].verdict if held else None
+            state.keep(path, vars(replace(crash, avoided=time.time())))
+    return list(held.values())[-1].dated if held else None
 
 
 def earlier_crashes() -> list[Finding]:
@@ -74,8 +68,7 @@ def earlier_crashes() -> list[Finding]:
         if time.time() < (crash.avoided + DAY if crash.avoided else until):
             found.append(_finding(crash))
         elif stopped:
-            with contextlib.suppress(OSError):
-                state.discard(path)
+            state.discard(path)
     return found
 
 
@@ -83,13 +76,13 @@ def forget_all() -> int:
     """Forget every crash. The notes of running processes stay."""
     _collect()
     for folder in _abandoned():
-        state.discard(folder / notes.NOTE)
+        state.clear(folder)
         shutil.rmtree(folder, ignore_errors=True)
     return state.clear(state.home() / "crashes")
 
 
-def _finding(crash: Crash) -> Finding:
-    evidence = f"{crash.label}: {crash.verdict.evidence}"
+def _finding(crash: _Crash) -> Finding:
+    evidence = f"{crash.label}: {crash.dated.evidence}"
     found = finding(crash.fault, evidence, severity="warning" if crash.avoided else None)
     if crash.fault in (exit_evidence.STOPPED, exit_evidence.UNTRACED):
         return found
@@ -99,7 +92,7 @@ def _finding(crash: Crash) -> Finding:
     return replace(found, fix=AFTER_A_CRASH)
 
 
-def _in_force(crashes: dict[Path, Crash]) -> dict[Path, Crash]:
+def _in_force(crashes: dict[Path, _Crash]) -> dict[Path, _Crash]:
     untraced = sum(crash.fault == exit_evidence.UNTRACED for crash in crashes.values())
     doubt = DAY * _DOUBT_DAYS[min(untraced, len(_DOUBT_DAYS)) - 1]
     # The time runs from the first job that avoids it, so that the next run does, however late.
@@ -111,24 +104,22 @@ def _in_force(crashes: dict[Path, Crash]) -> dict[Path, Crash]:
     }
 
 
-def _crashes(key: str = "") -> dict[Path, Crash]:
+def _crashes(key: str = "") -> dict[Path, _Crash]:
     """Oldest first."""
     found = {}
     for path in state.listing(state.home() / "crashes"):
-        if path.suffix == ".json" and path.name.startswith(key) and (record := state.read(path)):
-            texts = [record.get(name) for name in ("label", "fault", "evidence")]
-            times = [record.get(name) for name in ("began", "noticed", "avoided")]
-            if not (all(isinstance(text, str) for text in texts) and all(map(state.is_time, times))):
+        if path.name.startswith(key) and (crash := state.load(path, _Crash)):
+            if not all(map(state.is_time, (crash.began, crash.noticed, crash.avoided))):
                 state.set_aside(path)
-            elif record["fault"] in CATALOGUE:
-                found[path] = Crash(**{name: record.get(name) for name in Crash.__annotations__})  # type: ignore[arg-type]
+            elif crash.fault in CATALOGUE:
+                found[path] = crash
     return dict(sorted(found.items(), key=lambda item: item[1].began))
 
 
 def _abandoned() -> list[Path]:
     """The journal's folders that no process holds. A new one has no note until it is locked."""
     found = []
-    for folder in state.listing(notes.root()):
+    for folder in state.listing(notes.root(), ""):
         with contextlib.suppress(OSError):
             ripe = (folder / notes.NOTE).exists() or folder.stat().st_mtime < time.time() - DAY
             if ripe and not locks.is_held(folder / notes.LOCK):
@@ -140,29 +131,21 @@ def _collect() -> None:
     for folder in _abandoned():
         # The note is read last and deleted first, so that a rival collector never judges by half the marks.
         left = exit_evidence.marks(folder)
-        note = state.read(folder / notes.NOTE)
-        try:
-            deaths = _deaths(note, left) if note else {}
-        except (KeyError, TypeError, ValueError):
-            state.set_aside(folder / notes.NOTE)
-            continue
-        saved = [
-            state.keep(state.home() / "crashes" / f"{key}-{folder.name}.json", asdict(crash))
-            for key, crash in deaths.items()
-        ]
+        note = state.load(folder / notes.NOTE, notes.Note)
         with contextlib.suppress(OSError):
-            if all(saved) if note else folder.stat().st_mtime < time.time() - DAY:
+            if (
+                _kept_as_crashes(note, left, folder.name)
+                if note
+                else folder.stat().st_mtime < time.time() - DAY
+            ):
                 (folder / notes.NOTE).unlink(missing_ok=True)
                 shutil.rmtree(folder)
 
 
-def _deaths(note: dict[str, Any], left: dict[str, str]) -> dict[str, Crash]:
-    if not state.is_time(note["time"]):
-        raise ValueError("not a time")
-    ending = exit_evidence.judge(left, note["machine"])
-    return {
-        Subject(entry["name"], entry["environment"], entry["label"]).key: Crash(
-            entry["label"], ending.fault, ending.evidence, note["time"], time.time(), 0, entry["facts"]
-        )
-        for entry in note["running"]
-    }
+def _kept_as_crashes(note: notes.Note, left: dict[str, str], run: str) -> bool:
+    ending, saved = exit_evidence.judge(left, note.machine), True
+    times = {"began": note.time, "noticed": time.time(), "avoided": 0}
+    for entry in note.running:
+        crash = _Crash(ending.fault, ending.evidence, entry.facts, label=entry.label, **times)
+        saved &= state.keep(state.home() / "crashes" / f"{entry.key}-{run}.json", vars(crash))
+    return saved

@@ -1,7 +1,11 @@
-"""A file lock that the system drops when its process ends. Unlike a pid, it is never reused."""
+"""A file lock that the system drops when its process ends. Unlike a pid, it is never reused.
 
-import os
+Not `filelock`: the doctor reads the journal on a bare Python, and two readers need a shared lock.
+"""
+
+import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -29,17 +33,11 @@ else:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
 
-def hold(path: Path) -> int:
-    """Lock a new file until the returned descriptor is closed."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        os.write(descriptor, b"\n")
-        os.lseek(descriptor, 0, os.SEEK_SET)
-        _take(descriptor)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
+@contextlib.contextmanager
+def held(path: Path) -> Iterator[None]:
+    with open(path, "wb", buffering=0) as file:
+        _take(file.fileno())
+        yield
 
 
 def is_held(path: Path) -> bool:

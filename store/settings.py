@@ -2,7 +2,7 @@
 
 import os
 
-from . import state
+from . import state, user_data
 
 GUARDS = ("attention", "compile", "vae")  # each gives its guard to every model
 _DEFAULTS = {"shield": True, **dict.fromkeys(GUARDS, False)}
@@ -15,7 +15,7 @@ def read() -> dict[str, bool]:
 
 def change(**switches: bool) -> bool:
     """False if the change could not be saved, and so lasts only as long as this process."""
-    return state.keep(state.home() / "settings.json", _stored() | switches)
+    return state.keep(user_data.folder() / user_data.SETTINGS, _stored() | switches)
 
 
 def fixed() -> dict[str, bool]:
@@ -30,7 +30,7 @@ def unknown_words() -> list[str]:
 
 
 def _stored() -> dict[str, bool]:
-    record = state.read(state.home() / "settings.json") or {}
+    record = state.read(user_data.folder() / user_data.SETTINGS) or {}
     return {name: record[name] if type(record.get(name)) is bool else on for name, on in _DEFAULTS.items()}
 
 

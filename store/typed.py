@@ -1,4 +1,7 @@
-"""Read JSON as a stated type, since a file may be damaged or come from another release."""
+"""Read JSON as a stated type, since a file may be damaged or come from another release.
+
+Not pydantic: the doctor and the commands run on a bare Python.
+"""
 
 import dataclasses
 import json
@@ -38,7 +41,7 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
     if kind in (int, float) and type(value) in (int, float):
         if abs(value) < 2**64 and kind(value) == value:
             return kind(value)
-    elif kind is Any or type(value) is kind:
+    elif kind is Any or type(value) is kind or (origin is typing.Literal and value in inner):
         return value
     wanted = _WORDS.get(origin or kind, "an object")
     raise ValueError(f"{where.lstrip('.')} should be {wanted}, not {json.dumps(value)[:40]}")

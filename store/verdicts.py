@@ -1,6 +1,5 @@
 """Remembered verdicts: one small file each, so that processes share the folder with no lock."""
 
-import contextlib
 import hashlib
 import re
 import time
@@ -92,8 +91,7 @@ def remember(subject: Subject, verdict: Verdict, seconds: float | None = None) -
 
 
 def forget(subject: Subject) -> None:
-    with contextlib.suppress(OSError):
-        state.discard(_path(subject))
+    state.discard(_path(subject))
 
 
 def failures(named: Callable[[str], bool] = lambda name: True) -> dict[Path, str]:
@@ -120,7 +118,7 @@ def _holding(path: Path) -> Verdict | None:
 
 
 def _name(path: Path) -> str:
-    record = state.load(path, _File)
+    record = state.load(path, _File) if path.suffix == ".json" else None
     return record.subject if record else ""
 
 

@@ -15,7 +15,7 @@ import torch
 from server import PromptServer
 
 from ...faults import say
-from ..jobs import prompts
+from ..jobs import prompts, typed_text
 from . import graphs
 from .clock import Clock, one_off
 
@@ -67,7 +67,8 @@ def measure(graph: graphs.Graph, part: prompts.Part, waiting: Callable[[float | 
     if not (job and history) or job.outcome == "cancelled":
         raise CancelledError
     if failure := job.events.get("execution_error"):
-        said = " ".join(str(failure.get("exception_message")).split())[:300]
+        message = typed_text.of_error(job, failure).cut(str(failure.get("exception_message"))[:1000])
+        said = " ".join(message.split())[:300]
         raise graphs.UnfitError(say("compare.failed-in", node=str(failure.get("node_type")), error=said))
     seconds = (
         job.events["execution_success"]["timestamp"] - job.events["execution_start"]["timestamp"]

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ...faults import Finding, Machine, finding, packs, recognise
+from . import typed_text
 from .prompts import Prompt
 
 KEPT = 8
@@ -28,32 +29,33 @@ class NodeFailure:
         return self.node not in job.graph or job.graph[self.node].get("class_type") == self.node_type
 
 
-_lock = threading.Lock()
-_standing: list[NodeFailure] = []
+class Failures:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._standing: list[NodeFailure] = []
 
+    def standing(self) -> list[NodeFailure]:
+        """Oldest first."""
+        return self._standing
 
-def standing() -> list[NodeFailure]:
-    """Oldest first."""
-    return list(_standing)
+    def close(self, job: Prompt) -> None:
+        new = _of_job(job)
+        settled = job.passed | ({new.node} if new else set())
+        with self._lock:
+            kept = [failure for failure in self._standing if not failure.is_among(settled, job)]
+            self._standing = [*kept, *filter(None, [new])][-KEPT:]
 
-
-def close(job: Prompt) -> None:
-    new = _of_job(job)
-    settled = job.passed | ({new.node} if new else set())
-    with _lock:
-        kept = [failure for failure in _standing if not failure.is_among(settled, job)]
-        _standing[:] = [*kept, *filter(None, [new])][-KEPT:]
-
-
-def clear(faults: Collection[str] | None = None) -> None:
-    """Those whose main cause is one of these, or all."""
-    with _lock:
-        _standing[:] = [one for one in _standing if faults is not None and one.findings[0].id not in faults]
+    def clear(self, faults: Collection[str] | None = None) -> None:
+        """Those whose main cause is one of these, or all."""
+        with self._lock:
+            self._standing = [
+                one for one in self._standing if faults is not None and one.findings[0].id not in faults
+            ]
 
 
 def _of_job(job: Prompt) -> NodeFailure | None:
     error = job.events.get("execution_error")
-    # A guard that stops a job has put its finding on the board.
+    # A guard that stops a job has put its finding on its node.
     if not error or str(error.get("exception_type")).endswith(".GuardError"):
         return None
     frames = "".join(error.get("traceback") or ())[-_TEXT_READ:]
@@ -62,4 +64,11 @@ def _of_job(job: Prompt) -> NodeFailure | None:
     machine = replace(Machine.here(), pack=packs.pack_in(f"{error.get('node_type')}\n{text}"))
     findings = tuple(packs.attributed(finding(*match, machine), machine) for match in recognise(text))
     node = str(error.get("node_id")), str(error.get("node_type"))
-    return NodeFailure(job.id, job.workflow, job.tab, *node, findings) if findings else None
+    if not findings:
+        return None
+    findings = typed_text.of_error(job, error).cut_findings(findings)
+    return NodeFailure(job.id, job.workflow, job.tab, *node, findings)
+
+
+_own = Failures()
+standing, close, clear = _own.standing, _own.close, _own.clear

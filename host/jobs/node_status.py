@@ -12,7 +12,7 @@ from server import PromptServer
 from ...runtime.host import Host
 from ...runtime.status import Status
 from .. import memory
-from . import prompts, records
+from . import prompts, records, typed_text
 from .prompts import Prompt
 
 KEPT = 64
@@ -40,7 +40,7 @@ def host_for(node: str, is_own: bool = True) -> Host:
 
     def report(status: Status) -> None:
         job, user = prompts.running(), get_executing_context()
-        job.statuses[node, status.guard] = status
+        job.statuses[node, status.guard] = status = typed_text.cut_from(status, job)
         if job.part:
             return
         with _lock:
@@ -59,7 +59,15 @@ def host_for(node: str, is_own: bool = True) -> Host:
         announce()
 
     check_cancel = comfy.model_management.throw_exception_if_processing_interrupted
-    return Host(report, check_cancel, memory.make_room, memory.unrecorded, prompts.running, node=node)
+    return Host(
+        report,
+        check_cancel,
+        memory.make_room,
+        memory.unrecorded,
+        prompts.running,
+        node=node,
+        without_user_text=typed_text.cut,
+    )
 
 
 def announce() -> None:

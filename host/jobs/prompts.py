@@ -59,22 +59,17 @@ class Prompt(Job):
     def type_of(self, node: str) -> str:
         return str(_inside(self.graph, node).get("class_type", ""))
 
-    def texts(self) -> set[str]:
-        """What the user has typed into the nodes, such as prompts."""
-        inputs = (_inside(node, "inputs") for node in self.graph.values())
-        return {value for given in inputs for value in given.values() if isinstance(value, str)}
-
     def _sign(self, node: str) -> int:
         if node not in self._signatures:
             inputs = {
-                name: [self._sign(value[0]), value[1]] if self._is_link(value) else value
+                name: [self._sign(value[0]), value[1]] if self.is_link(value) else value
                 for name, value in self.graph[node].get("inputs", {}).items()
             }
             described = [self.graph[node].get("class_type"), inputs]
             self._signatures[node] = hash(json.dumps(described, sort_keys=True, default=str))
         return self._signatures[node]
 
-    def _is_link(self, value: Any) -> bool:
+    def is_link(self, value: Any) -> bool:
         return isinstance(value, list) and len(value) == 2 and str(value[0]) in self.graph
 
 

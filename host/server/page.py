@@ -45,9 +45,9 @@ def state() -> dict[str, Any]:
         "start": _start,
         "nodes": list(map(_node, node_status.shown())),
         "failures": list(map(_failure, failures.standing())),
-        "crashes": _findings(_crashes(records.saved)),
+        "crashes": _findings(_crashes(records.recorder.changes)),
         "startup": _startup(),
-        "recorded": records.saved,
+        "recorded": records.recorder.changes,
         "background": sum(bool(task.plan.lane) for task in background.unfinished()),
         "settings": _settings(),
         "compare": _comparer.state,
@@ -69,7 +69,7 @@ def bug_report() -> dict[str, Any]:
     findings = [
         *(found for failure in reversed(failures.standing()) for found in failure.findings),
         *(Finding(*(found[name] for name in _FIELDS)) for guard in guards for found in guard["findings"]),
-        *_crashes(records.saved),
+        *_crashes(records.recorder.changes),
         *prestartup.findings,
         *report.findings,
     ]
@@ -97,7 +97,7 @@ def _each_once(findings: list[Finding]) -> list[Finding]:
 def set_up() -> dict[str, Any]:
     """The script holds no user name either: its shell fills that in."""
     taken = _checker.result.snapshot if _checker.result else doctor.take(None, (), quick=True)
-    snapshot = decode(Snapshot, redact_json(asdict(taken)))
+    snapshot = decode(Snapshot, redact_json(asdict(taken), to_run=True))
     made = plan.plan_for(snapshot)
     try:
         return {**made.to_json(), "file": script.file_name(made), "script": script.script_for(made, snapshot)}
@@ -151,7 +151,7 @@ def cancel_comparison() -> dict[str, Any]:
 
 
 def forget() -> dict[str, Any]:
-    crashes = {found.id for found in _crashes(records.saved)}
+    crashes = {found.id for found in _crashes(records.recorder.changes)}
     # A fix that names this button is answered too, also where its failure had no file of its own.
     told = (found for one in node_status.shown() for found in one.status.findings)
     answered = {found.id for found in told if found.remembered or "Forget remembered" in found.fix}

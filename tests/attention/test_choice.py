@@ -193,7 +193,7 @@ def test_the_trial_finds_a_kernel_that_fails_at_some_key_counts(tmp_path, monkey
 def test_room_is_made_before_a_trial_on_a_gpu_and_only_then():
     asked = []
     guard = Guard(host=Host(make_room=lambda device, size: asked.append((str(device), size))))
-    trial = TrialPlan("store.exit_evidence:machine_now", {}, 60, room_on=torch.device("cuda:1"))
+    trial = TrialPlan("tests.runtime.trials:identity", {}, 60, room_on=torch.device("cuda:1"))
     for _ in range(2):
         guard.admit(FastPath(Subject("a", "b", "c"), "compile-failed"), trial)
     assert asked == [("cuda:1", 2**30)]

@@ -1,6 +1,7 @@
 """What a job leaves on record and on its nodes, in a real ComfyUI with real Sage and no C++ compiler."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -149,6 +150,53 @@ def test_forget_clears_the_card_of_a_remembered_failure(comfy):
     comfy.post("/accelguard/forget")
     assert cards() == [[]] and not path.exists()
     path.write_text(passed)
+
+
+@pytest.mark.parametrize("guards", [{"guard": EXACT}, {}], ids=["guarded", "unguarded"])
+@pytest.mark.parametrize("prompt", ["\u6211\u7684\u90bb\u5c45", "1girl,solo,long_hair", "Ann in her garden"])
+def test_no_prompt_is_stored_or_reported_however_it_looks(comfy, prompt, guards):
+    unknown, known = comfy.get("/object_info/TestQuotingError")["TestQuotingError"]["input"]["optional"][
+        "error"
+    ][0]
+    for error in (unknown, known):
+        quote = node("TestQuotingError", text=prompt, error=error)
+        job = comfy.run(sampling("wan", {"quote": quote, **guards}, **TINY))
+        assert prompt in job.error["exception_message"]
+        files = [json.loads(path.read_text()) for path in comfy.home.glob("*/*.json")]
+        report = comfy.get("/accelguard/report")["markdown"]
+        assert prompt not in f"{files} {report} {comfy.get('/accelguard/state')}"
+    assert "no kernel image is available for execution on the device ('<text>')" in report
+
+
+def test_a_prompt_in_a_record_of_the_first_release_reaches_no_report(comfy):
+    (old,) = (PACK / "tests/runtime/in_the_cache/jobs").iterdir()
+    assert "1girl" in old.read_text()
+    (comfy.home / "jobs").mkdir(parents=True, exist_ok=True)
+    (last := comfy.home / "jobs/009999999999999-0.json").write_text(old.read_text())
+    try:
+        report, records = comfy.get("/accelguard/report")["markdown"], comfy.get("/accelguard/jobs")
+    finally:
+        last.unlink()
+    assert "model-failed" in report and records["jobs"][-1]["job"] == "earlier"
+    assert "1girl" not in f"{report} {records}"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache folder as Linux does")
+def test_switches_and_records_move_to_the_user_data_and_outlast_the_cache(tmp_path):
+    cache = tmp_path / "cache/accelguard"
+    shutil.copytree(PACK / "tests/runtime/in_the_cache", cache)
+    env = {"ACCELGUARD_HOME": "", "XDG_CACHE_HOME": str(cache.parent)}
+    with Comfy(tmp_path / "base", env=env) as server:
+        assert "the shield is on" not in server.log
+        server.post("/accelguard/settings", {"attention": False, "vae": True})
+        job = server.finish(sampling("wan", {"guard": EXACT}, **TINY))
+        shutil.rmtree(cache)
+        switches = server.restart().get("/accelguard/state")["settings"]["on"]
+        assert switches == {"shield": False, "attention": False, "compile": False, "vae": True}
+        assert [record["job"] for record in server.get("/accelguard/jobs")["jobs"]] == ["earlier", job.id]
+    listed = subprocess.check_output([sys.executable, str(PACK), "jobs"], env=env, text=True)
+    assert "job earlier" in listed and job.id in listed
+    assert not any("1girl" in path.read_text() for path in server.base.glob("user/**/*.json"))
 
 
 def test_the_record_holds_no_prompt_and_outlasts_a_restart(comfy):

@@ -170,7 +170,7 @@ def test_what_the_machine_did_since_is_told(start, home, then, words):
 
 def test_an_exception_that_windows_went_on_to_handle_is_not_the_crash():
     left = {**exit_evidence.marks(Path("missing")), "trace": "Windows fatal exception: code 0x8001010d\n"}
-    assert exit_evidence.judge(left, exit_evidence.machine_now()).fault == "ended-without-trace"
+    assert exit_evidence.judge(left, exit_evidence.boot_now()).fault == "ended-without-trace"
 
 
 @posix

@@ -176,11 +176,15 @@ class TestQuotingError:
 
     @classmethod
     def INPUT_TYPES(cls):
-        return {"required": {"model": ("MODEL",), "text": ("STRING",)}}
+        errors = [
+            "cannot draw {}",
+            "CUDA error: no kernel image is available for execution on the device ({!r})",
+        ]
+        return {"required": {"model": ("MODEL",), "text": ("STRING",)}, "optional": {"error": (errors,)}}
 
-    def run(self, model, text):
+    def run(self, model, text, error="cannot draw {}"):
         def refuse(*args, **kwargs):
-            raise ValueError(f"cannot draw {text}")
+            raise ValueError(error.format(text))
 
         model = model.clone()
         model.add_wrapper("apply_model", refuse)
