@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ..faults import CATALOGUE, Finding, Machine, finding, packs
+from ..faults import CATALOGUE, Finding, Machine, finding, join, packs, say
 from ..faults.recognise import Sighting, sightings
 from ..faults.records import LAYER, SEVERITIES
 from .logs.facts import facts_of, machine_of
@@ -22,10 +22,6 @@ _ERROR = (
     r"|(?=[\w.]{0,80}(?:Error|Exception)(?:: |$)))"
     r"(?!Connection)(\S.*)"
 )
-_NOTHING = "AccelGuard knows no fault in this text. That does not mean that nothing is wrong."
-_ADVICE = (
-    'Give the whole console log, from the start of ComfyUI, or press "Check again" in the AccelGuard tab.'
-)
 
 
 def explain(text: str) -> Report:
@@ -34,7 +30,7 @@ def explain(text: str) -> Report:
     typed = UserText(prompts_in(text))
     text, dialog = _with_dialog_as_traceback(clean(text))
     if not text.strip():
-        return Report(note="The text is empty.")
+        return Report(note=say("explain.empty"))
     seen = [_passed_over(found, text) for found in sightings(text)]
     # ComfyUI's report starts with the error that it is about; the logs below it may hold older ones.
     reported = {found.id for found in sightings(dialog)} if dialog else set()
@@ -47,7 +43,7 @@ def explain(text: str) -> Report:
     findings = list(typed.cut_findings(_finding(found, text, machine) for found in seen))
     note = _note(seen, typed.cut(unknown))
     if not note and (later := _later_error(text, seen)):
-        note = f"A later error is not one that AccelGuard knows: {typed.cut(later)}"
+        note = say("explain.later-error", error=typed.cut(later))
     return Report(findings, facts_of(machine), note=note)
 
 
@@ -138,10 +134,8 @@ def _excerpt(text: str, seen: list[Sighting]) -> str:
 
 
 def _note(seen: list[Sighting], unknown: str) -> str:
-    last = f"The last error is not one that it knows: {unknown}" if unknown else ""
+    last = say("explain.last-error", error=unknown) if unknown else ""
     if any(found.severity != "info" for found in seen):
-        return (
-            last and f"AccelGuard found the faults below, but they may not be what stopped the job.\n{last}"
-        )
-    harmless = "The notes below did not stop anything." if seen else ""
-    return "\n".join(filter(None, (_NOTHING, last, harmless, _ADVICE)))
+        return last and join("\n", [say("explain.maybe-not-the-cause"), last])
+    harmless = say("explain.harmless") if seen else ""
+    return join("\n", [say("explain.nothing"), last, harmless, say("explain.give-more")])

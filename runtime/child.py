@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
 
+from ..faults import say
+
 ROOT = Path(os.path.abspath(__file__)).parent.parent
 RUNNING = "Now running: "  # A child may print this before each part, to have a failure placed.
 ANSWER = b"AccelGuard answers: "  # Python's start may print something before the child takes the pipe.
@@ -81,10 +83,10 @@ class Child:
                 status, value = json.loads(self._answers.get(timeout=TICK))
                 return Outcome(status, value) if status == "ok" else self._failure(status, value)
             if self._clock() > deadline:
-                return self._failure("hung", f"No answer after {timeout:g} seconds.")
+                return self._failure("hung", say("child.no-answer", seconds=f"{timeout:g}"))
             waiting()
         code = process.returncode
-        return self._failure("crashed", f"The process ended with exit code {code}.", code)
+        return self._failure("crashed", say("child.ended", code=code), code)
 
     def close(self) -> None:
         """End the child and whatever it started, such as a compiler that hangs."""

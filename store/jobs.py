@@ -51,6 +51,8 @@ def _cut_to_size(record: dict[str, Any]) -> dict[str, Any]:
             causes = {
                 found["id"]: {**found, "evidence": found["evidence"][:300]} for found in guard["findings"]
             }
+            if len(guard["summary"]) > 1000:
+                guard.pop("messages", None)  # They hold the whole summary again.
             guard.update(summary=guard["summary"][:1000], findings=list(causes.values()))
         guards.sort(key=lambda guard: not guard["findings"])
         while len(json.dumps(record)) > LARGEST and guards:

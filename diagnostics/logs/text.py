@@ -7,11 +7,13 @@ import json
 import re
 from typing import Any
 
+from ...faults import say
+
 MAX_BYTES = 32 * 2**20
 
 _NOT_TEXT = {
-    "a picture": (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF"),
-    "an archive or a document": (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!", b"%PDF"),
+    "log.picture": (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF"),
+    "log.archive": (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!", b"%PDF"),
 }
 _TYPED = (
     *((mark, "'") for mark in "\u2018\u2019"),
@@ -62,9 +64,7 @@ class UnreadableLog(ValueError):
 
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise UnreadableLog(
-            f"The log is larger than {MAX_BYTES // 2**20} MB. Give only its end, or the part with the error."
-        )
+        raise UnreadableLog(say("log.too-large", megabytes=MAX_BYTES // 2**20))
 
 
 def decode(data: bytes) -> str:
@@ -72,7 +72,7 @@ def decode(data: bytes) -> str:
     check_size(len(data))
     for kind, starts in _NOT_TEXT.items():
         if data.startswith(starts):
-            raise UnreadableLog(f"This is {kind}, not a log. Copy the error as text, and give that.")
+            raise UnreadableLog(say("log.not-text", kind=say(kind)))
     encoding = json.detect_encoding(data)
     # A log that PowerShell began, and that another program appended to, goes on in single bytes.
     appended = encoding.startswith("utf-16") and re.search(rb"(?=.{0,63} )[\x20-\x7e]{64}", data)

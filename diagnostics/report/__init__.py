@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ...faults import Finding
+from ...faults import Finding, join, say
+from ...faults.messages import rewritten
 from ...faults.records import SEVERITIES
 from ...runtime.status import Status
 from .redact import redact_json, without_secrets
@@ -16,6 +17,11 @@ Result = Literal["ok", "failed", "skipped", "crashed"]
 
 _COMMAND = "    "
 _WIDTH = 100
+_COUNTS = {
+    "error": ("report.one-error", "report.errors"),
+    "warning": ("report.one-warning", "report.warnings"),
+    "info": ("report.one-note", "report.notes"),
+}
 # Terminal escapes and direction overrides could hide or rewrite what the reader sees.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PRIVATE_QUOTED = re.compile(
@@ -27,9 +33,6 @@ class Check(NamedTuple):
     name: str
     status: Result
     detail: str = ""
-
-
-ABILITIES = ("Fast attention", "Compile", "VAE")
 
 
 class Ability(NamedTuple):
@@ -66,7 +69,7 @@ def as_data(report: Report, *, private: bool = False) -> dict[str, Any]:
         }
     )
     for shown, found in zip(data["findings"], _ordered(report), strict=True):
-        shown["fix"] = without_secrets(found.fix) if private else runnable(shown["fix"])
+        shown["fix"] = rewritten(found.fix, without_secrets) if private else rewritten(shown["fix"], runnable)
     return data
 
 
@@ -149,17 +152,17 @@ def runnable(fix: str) -> str:
 
 def summary(report: Report) -> str:
     counts = []
-    for severity, word in zip(SEVERITIES, ("error", "warning", "note"), strict=True):
+    for severity, (one, several) in _COUNTS.items():
         if count := sum(found.severity == severity for found in report.findings):
-            counts.append(f"{count} {word}{'s' * (count > 1)}")
+            counts.append(say(several, count=count) if count > 1 else say(one))
     passed = sum(row[1] == "ok" for row in report.checks)
-    checks = f" {passed} of {len(report.checks)} checks passed." if report.checks else ""
-    healthy = "No problem found."
+    checks = say("report.passed", passed=passed, total=len(report.checks)) if report.checks else ""
+    healthy = say("report.healthy")
     if any(one.state == "not ready" for one in report.abilities):
-        healthy = "Nothing is broken, but not all is ready."
+        healthy = say("report.not-ready")
     elif any(one.state == "not tried" for one in report.abilities):
-        healthy = "Nothing was found, but not all was tried."
-    return (f"Found {', '.join(counts)}." if counts else healthy) + checks
+        healthy = say("report.not-tried")
+    return join(" ", [say("report.found", counts=join(", ", counts)) if counts else healthy, checks])
 
 
 def _ability_lines(data: dict[str, Any]) -> list[str]:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ...faults.messages import rewritten
+
 _SLASH = r"(?:\\{1,4}|/)"
 _PART = r"[^\\/\s\"<>|:*?,;]"
 # A Windows name may hold spaces and an apostrophe, but only a following separator says where it ends.
@@ -61,7 +63,7 @@ def redact(text: str, to_run: bool = False) -> str:
 
     Another spelling of a name becomes <name>. No shell can fill that in, so `to_run` keeps it.
     """
-    return _redact(text, _names([text]), to_run)
+    return redact_json(text, to_run)
 
 
 def redact_json(value: Any, to_run: bool = False) -> Any:
@@ -71,7 +73,8 @@ def redact_json(value: Any, to_run: bool = False) -> Any:
     def walk(item: Any, key: str = "") -> Any:
         if isinstance(item, str):
             secret = item and re.search(r"(?i)(token|secret|password|api_?key|cookie)$", key)
-            return "<token>" if secret else _redact(item, names, to_run or key in _TO_RUN)
+            runs = to_run or key in _TO_RUN
+            return "<token>" if secret else rewritten(item, lambda text: _redact(text, names, runs))
         if isinstance(item, dict):
             return {walk(name): walk(inner, str(name)) for name, inner in item.items()}
         return [walk(inner, key) for inner in item] if isinstance(item, (list, tuple)) else item

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from ...faults.messages import with_ids
 from ...store import jobs
 from .prompts import Prompt
 
@@ -27,7 +28,7 @@ class Recorder:
             "time": job.began,
             "state": job.state,
             "outcome": job.outcome,
-            "guards": guards,
+            "guards": with_ids(guards),
         }
         jobs.save(record)
         self.changes += 1

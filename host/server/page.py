@@ -15,7 +15,7 @@ from ...diagnostics.report.redact import redact, redact_json
 from ...diagnostics.setup import plan, script
 from ...diagnostics.snapshot import Snapshot
 from ...diagnostics.snapshot_file import InputError
-from ...faults import Finding
+from ...faults import Finding, say
 from ...runtime import background
 from ...runtime.status import Status
 from ...store import jobs, journal, settings, verdicts
@@ -27,7 +27,6 @@ from ..jobs import failures, node_status, records
 from .checks import Checker, Result, clear_cards
 
 _FIELDS = ("id", "severity", "title", "evidence", "impact", "fix")
-_NOT_USED = "Not used in the last job."
 
 _start = uuid.uuid4().hex
 _checker = Checker()
@@ -102,20 +101,20 @@ def set_up() -> dict[str, Any]:
     try:
         return {**made.to_json(), "file": script.file_name(made), "script": script.script_for(made, snapshot)}
     except InputError as error:
-        raise RefusedError(str(error)) from error
+        raise RefusedError(*error.args) from error
 
 
 def explain_log(log: str | bytes) -> dict[str, Any]:
     try:
         return as_data(explain.explain(log if isinstance(log, str) else explain.decode(log)))
     except explain.UnreadableLog as error:
-        raise RefusedError(str(error)) from error
+        raise RefusedError(*error.args) from error
 
 
 def change_settings(switches: dict[str, bool]) -> dict[str, Any]:
     for name in switches.keys() & settings.fixed().keys():
         variable = settings.SHIELD if name == "shield" else settings.EVERYWHERE
-        raise RefusedError(f"{variable} decides this. Remove it from the file that starts ComfyUI.")
+        raise RefusedError(say("settings.fixed", variable=variable))
     saved = settings.change(**switches)
     if "shield" in switches and prestartup.raised:
         (shield.enable if switches["shield"] else shield.disable)()
@@ -138,7 +137,7 @@ def start_comparison(prompt: Any, dry_run: bool) -> dict[str, Any]:
     try:
         return _comparer.start(prompt, dry_run)
     except UnfitError as error:
-        raise RefusedError(redact(str(error))) from error
+        raise RefusedError(redact(error.args[0])) from error
 
 
 def comparison() -> dict[str, Any]:
@@ -159,7 +158,7 @@ def forget() -> dict[str, Any]:
     try:
         return {"forgotten": store.forget_all()}
     except OSError as error:
-        raise RefusedError(redact(f"The state folder could not be cleared: {error}")) from error
+        raise RefusedError(redact(say("state.not-cleared", error=str(error)))) from error
     finally:
         _crashes.cache_clear()
         _checker.drop(crashes)
@@ -191,7 +190,7 @@ def _findings(findings: Sequence[Finding]) -> list[dict[str, str]]:
 # The page asks after every sampling step, so each record is redacted only once.
 @functools.lru_cache(2 * node_status.KEPT)
 def _node(one: node_status.Shown) -> dict[str, Any]:
-    status = Status(one.status.guard, "off", _NOT_USED) if one.part == "unused" else one.status
+    status = Status(one.status.guard, "off", say("job.not-used")) if one.part == "unused" else one.status
     place = {
         name: getattr(one, name) for name in ("workflow", "tab", "node", "job", "time", "part", "is_own")
     }

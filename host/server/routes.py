@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from ...faults.messages import with_ids
 from ..jobs import prompts
 
 MAX_LOG_BYTES = 2 * 2**20
@@ -140,7 +141,7 @@ def _options(body: bytes, **allowed: type) -> dict[str, Any]:
 
 
 def _why(reason: str) -> dict[str, Any]:
-    return {"text": json.dumps({"error": reason}), "content_type": _JSON}
+    return {"text": json.dumps(with_ids({"error": reason})), "content_type": _JSON}
 
 
 async def _reply(threads: Executor, name: str, *arguments: Any) -> web.Response:
@@ -150,8 +151,8 @@ async def _reply(threads: Executor, name: str, *arguments: Any) -> web.Response:
         try:
             data = getattr(page, name)(*arguments)
         except page.RefusedError as error:
-            raise web.HTTPBadRequest(**_why(str(error))) from error
+            raise web.HTTPBadRequest(**_why(error.args[0])) from error
         # A measurement that is not finite would be written as NaN, which no browser parses.
-        return json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None))
+        return json.dumps(json.loads(json.dumps(with_ids(data)), parse_constant=lambda _: None))
 
     return web.json_response(text=await asyncio.get_running_loop().run_in_executor(threads, answer))
