@@ -1,9 +1,9 @@
 """A call's inputs, and the call and its device as records with no tensors, on which the rules work."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -17,6 +17,28 @@ class Reason(NamedTuple):
 
     code: str
     text: str
+
+
+class Terms(NamedTuple):
+    """What another caller has asked of a library, with no tensors."""
+
+    choice: str  # the kernels behind that function
+    options: dict[str, Any]  # with the function's defaults
+    understood: bool  # the function reads every argument that decides the result
+    plain: bool  # no option can make the kernel less accurate than the back end's own would
+
+
+class Asked(Protocol):
+    """How other code called a library itself. A healthy call is made just so, and keeps every bit."""
+
+    def key(self) -> Hashable: ...
+
+    def terms(self) -> Terms: ...
+
+    def sequences(self) -> "list[tuple[int, Inputs]] | None":
+        """Of a packed call, each with its first query. The device holds the lengths, so this may wait."""
+
+    def run(self, overwrites_k: bool) -> Tensor: ...
 
 
 @dataclass(slots=True)
@@ -33,7 +55,22 @@ class Inputs:
     # Makes the caller drop q, k and v. A kernel that has quantised them may then `release` them.
     let_go: Callable[[], object] | None = None
     released: bool = False
-    as_asked: Any = None  # the shield's: makes the call as another pack made it
+    asked: Asked | None = None
+
+    def key(self) -> Hashable:
+        """Equal for calls that are served alike, and quicker to make than a `Call`."""
+        q, k, v, mask = self.q, self.k, self.v, self.mask
+        return (
+            q.shape, k.shape, v.shape, q.stride(), k.stride(), v.stride(), q.dtype, k.dtype, v.dtype,
+            (q.storage_offset() | k.storage_offset() | v.storage_offset()) & 7,
+            q.device, self.causal, self.scale, self.gqa, None if mask is None else (mask.shape, mask.dtype),
+            self.asked.key() if self.asked else None,
+        )  # fmt: skip
+
+    def parts(self) -> "list[tuple[int, Inputs]]":
+        """The sequences that attend each by itself, with their first queries."""
+        packed = self.asked.sequences() if self.asked else None
+        return [(0, self)] if packed is None else packed
 
     def using(self, q: Tensor, k: Tensor, v: Tensor) -> "Inputs":
         """The same call on other tensors, which no kernel may release."""
@@ -47,8 +84,9 @@ class Inputs:
 
     def needs_gradient(self) -> bool:
         """The fast kernels have no backward pass, and would cut the graph with no error."""
-        tensors = (self.q, self.k, self.v, self.mask)
-        return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+        return torch.is_grad_enabled() and any(
+            x is not None and x.requires_grad for x in (self.q, self.k, self.v, self.mask)
+        )
 
 
 @dataclass(frozen=True)
@@ -84,13 +122,6 @@ class Call:
     causal: bool = False
     scale: float | None = None
     needs_copy: tuple[bool, ...] = (False, False, False)  # which of q, k and v need a copy
-
-
-def describe(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, gqa: bool
-) -> Call | Reason:
-    """`call_of`, with the inputs one by one."""
-    return call_of(Inputs(q, k, v, mask, causal, scale, gqa))
 
 
 def call_of(inputs: Inputs) -> Call | Reason:

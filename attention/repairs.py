@@ -1,19 +1,22 @@
-"""Repairs that keep a call on a fast kernel. Each wraps a run; none changes the caller's tensors."""
+"""Repairs that keep a call on a fast kernel. Each wraps a run, and leaves the caller its tensors."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from . import call as calls
-from .backends import Kernel, Run
+from .backends.base import Attend, Kernel
 from .call import Call, Device, Inputs
+
+T = TypeVar("T")
 
 WORDS = {
     "split": "split a call that is too large",
     "strides": "copied strided inputs",
-    "smooth-k": "smoothed K in a copy",
+    "smooth-k": "smoothed K",
     "v-range": "scaled V into range",
     "dtype": "cast to one half-precision dtype",
     "grouped-queries": "repeated grouped keys",
@@ -24,6 +27,7 @@ WORDS = {
 # Each block of 64 keys is summed in float16, which overflows from 1024 and underflows near 1e-7.
 _V_HIGHEST = 512.0
 _V_LOWEST = 2.0**-8
+_SMALL_COPY = 2**20  # elements
 
 
 def working_dtype(kernel: Kernel, call: Call, failing: frozenset[torch.dtype] = frozenset()) -> torch.dtype:
@@ -39,25 +43,31 @@ def v_out_of_range(v: Tensor) -> bool:
 
 
 def repaired(
-    kernel: Kernel, call: Call, device: Device, dtype: torch.dtype, rescale_v: bool = False
-) -> tuple[Run, tuple[str, ...]]:
+    kernel: Kernel,
+    call: Call,
+    device: Device,
+    dtype: torch.dtype,
+    rescale_v: bool = False,
+    borrows_k: bool = False,
+) -> tuple[Attend, tuple[str, ...]]:
     """The kernel with the repairs that this call needs, and their codes."""
-    steps, run = needed(kernel, call, dtype, rescale_v), kernel.load(_scale(call), call.causal, device)
+    steps = needed(kernel, call, dtype, rescale_v, borrows_k)
+    run = kernel.load(_scale(call), call.causal, device)
     for _, wrap in steps:
         run = wrap(run)
     return run, tuple(code for code, _ in steps)
 
 
 def needed(
-    kernel: Kernel, call: Call, dtype: torch.dtype, rescale_v: bool = False
-) -> list[tuple[str, Callable[[Run], Run]]]:
+    kernel: Kernel, call: Call, dtype: torch.dtype, rescale_v: bool = False, borrows_k: bool = False
+) -> list[tuple[str, Callable[[Attend], Attend]]]:
     size = next(size for size in kernel.head_sizes if size >= call.head_size)
     factor = _scale(call) * size**0.5
     heads_at_once = (calls.OFFSET_LIMIT - 1) // (max(call.queries, call.keys) * size)
     split = call.batch * call.heads > heads_at_once
     groups = call.heads // call.key_heads
     # Innermost first. K is smoothed and V scaled before the cast, while they have their range and precision.
-    steps: list[tuple[str, bool, Callable[[Run], Run]]] = [
+    steps: list[tuple[str, bool, Callable[[Attend], Attend]]] = [
         ("head-size", size != call.head_size, lambda run: _pad(run, call.head_size, size)),
         (
             "grouped-queries",
@@ -67,7 +77,7 @@ def needed(
         ("dtype", set(call.dtypes) != {dtype}, lambda run: _cast(run, dtype)),
         ("scale", not kernel.takes_scale and abs(factor - 1) > 1e-6, lambda run: _fold_scale(run, factor)),
         ("v-range", rescale_v, _rescale_v),
-        ("smooth-k", not kernel.smooths_k, _smooth_k),
+        ("smooth-k", not kernel.smooths_k, lambda run: _smooth_k(run, borrows_k)),
         ("strides", any(call.needs_copy), lambda run: _copy(run, call.needs_copy)),
         ("split", split, lambda run: _split(run, min(heads_at_once, call.heads), groups)),
     ]
@@ -78,28 +88,52 @@ def _scale(call: Call) -> float:
     return call.head_size**-0.5 if call.scale is None else call.scale
 
 
-def _pad(run: Run, size: int, padded: int) -> Run:
+def _pad(run: Attend, size: int, padded: int) -> Attend:
     zeros = (0, padded - size)
     return lambda x: run(x.using(pad(x.q, zeros), pad(x.k, zeros), pad(x.v, zeros)))[..., :size]
 
 
-def _repeat(run: Run, groups: int) -> Run:
+def _repeat(run: Attend, groups: int) -> Attend:
     return lambda x: run(x.using(x.q, x.k.repeat_interleave(groups, 1), x.v.repeat_interleave(groups, 1)))
 
 
-def _cast(run: Run, dtype: torch.dtype) -> Run:
+def _cast(run: Attend, dtype: torch.dtype) -> Attend:
     return lambda x: run(x.using(x.q.to(dtype), x.k.to(dtype), x.v.to(dtype))).to(x.q.dtype)
 
 
-def _fold_scale(run: Run, factor: float) -> Run:
+def _fold_scale(run: Attend, factor: float) -> Attend:
     return lambda x: run(x.using(x.q * factor, x.k, x.v))
 
 
-def _smooth_k(run: Run) -> Run:
-    return lambda x: run(x.using(x.q, x.k - x.k.mean(2, True), x.v))
+def can_borrow(k: Tensor, q: Tensor, v: Tensor) -> bool:
+    """Whether K is too large to copy on a full card, and can be changed with no harm to Q and V."""
+    if k.numel() <= _SMALL_COPY or 0 in k.stride():
+        return False
+    writable = torch.is_inference_mode_enabled() or not k.is_inference()
+    return writable and not any(k.untyped_storage() is other.untyped_storage() for other in (q, v))
 
 
-def _copy(run: Run, which: tuple[bool, ...]) -> Run:
+def on_smoothed(k: Tensor, tokens: int, borrow: bool, run: Callable[[Tensor], T]) -> T:
+    """`run` of K less its mean. A K that is borrowed gets its mean back, which is right to one rounding."""
+    mean = k.mean(tokens, True)
+    if not borrow:
+        return run(k - mean)
+    k.sub_(mean)
+    try:
+        return run(k)
+    finally:
+        k.add_(mean)
+
+
+def _smooth_k(run: Attend, borrows: bool) -> Attend:
+    def smoothed(x: Inputs) -> Tensor:
+        borrow = borrows and can_borrow(x.k, x.q, x.v)
+        return on_smoothed(x.k, 2, borrow, lambda k: run(x.using(x.q, k, x.v)))
+
+    return smoothed
+
+
+def _copy(run: Attend, which: tuple[bool, ...]) -> Attend:
     def copied(x: Inputs) -> Tensor:
         q, k, v = (
             tensor.clone(memory_format=torch.contiguous_format) if needs_copy else tensor
@@ -114,7 +148,7 @@ def _largest(v: Tensor) -> Tensor:
     return torch.linalg.vector_norm(v, torch.inf, dim=(2, 3), keepdim=True).float()
 
 
-def _rescale_v(run: Run) -> Run:
+def _rescale_v(run: Attend) -> Attend:
     def rescaled(x: Inputs) -> Tensor:
         # A power of two for each head, which loses nothing, and is found without waiting for the device.
         factor = (_V_HIGHEST / _largest(x.v).clamp(min=1e-30)).log2().floor().exp2()
@@ -124,7 +158,7 @@ def _rescale_v(run: Run) -> Run:
     return rescaled
 
 
-def _split(run: Run, heads_at_once: int, groups: int) -> Run:
+def _split(run: Attend, heads_at_once: int, groups: int) -> Attend:
     def in_parts(x: Inputs) -> Tensor:
         q, out = x.q, x.q.new_empty(x.q.shape)
         mask = None if x.mask is None else x.mask.expand(*q.shape[:2], *x.mask.shape[-2:])

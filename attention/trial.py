@@ -8,7 +8,8 @@ import torch
 from ..faults import errors
 from ..runtime import causes
 from . import repairs, verify
-from .backends import Kernel, candidates
+from .backends import candidates
+from .backends.base import Kernel
 from .call import Call, Device, Inputs, call_of, dtype_name
 
 FAULT = "attention-kernel-failed"
@@ -26,24 +27,11 @@ _SIZES = {
 
 
 @dataclass
-class Seen:
-    fault: str
-    evidence: str
-
-
-@dataclass
 class Result:
     """What `try_kernel` returns, by variant."""
 
     errors: dict[str, float]
-    failures: dict[str, Seen]
-
-    @property
-    def lacks_cases(self) -> bool:
-        """A pass that release 0.1 remembered covers no key counts, and so must be made again."""
-        return bool(self.errors) and not any(
-            name.endswith("-long") for name in (*self.errors, *self.failures)
-        )
+    failures: dict[str, dict[str, str]]  # each with its fault and evidence
 
 
 def usable(device: str) -> list[str]:
@@ -76,7 +64,7 @@ def try_kernel(name: str, device: str) -> dict[str, Any]:
                 if (error := _error(kernel, where, dtype, case)) is not None:
                     result["errors"][variant(dtype, case)] = error
             except Exception as failure:
-                if errors.is_out_of_memory(failure):
+                if errors.is_out_of_memory(failure) or errors.may_pass(errors.describe(failure)):
                     raise
                 cause = causes.of_error(failure, FAULT)
                 if cause.fault in causes.CONTEXT_LOST:

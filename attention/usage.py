@@ -24,6 +24,7 @@ class Usage:
     def __init__(self) -> None:
         self.calls: Counter[Served | Reason] = Counter()
         self.error: float | None = None  # the largest that verification accepted
+        self.unverified = 0  # calls that there was no memory to compare
         self.redone = 0  # model steps
         self.restarted = False
         self.own_layers = 0  # the host's count of layers that keep the attention their checkpoint chose
@@ -31,9 +32,6 @@ class Usage:
     @property
     def in_use(self) -> bool:
         return bool(self.served)
-
-    def accept(self, error: float) -> None:
-        self.error = max(error, self.error or 0.0)
 
     @property
     def served(self) -> dict[Served, int]:
@@ -59,6 +57,7 @@ class Usage:
             ],
             "interpreted": any(how.interpreted for how in self.served),
             "error": self.error,
+            "unverified_calls": self.unverified,
             "redone_steps": self.redone,
             "restarted": self.restarted,
             "kernel_seconds": sum(speed[0] * n for speed, n in timed) if timed else None,
@@ -82,6 +81,8 @@ class Usage:
             lines.append(f"Repairs: {', '.join(row['text'] for row in figures['repairs'])}.")
         for why in sorted({how.suspicion for how in self.served if how.suspicion}):
             lines.append(f"Verified on every step: {why.text}.")
+        if self.unverified:
+            lines.append(f"Calls that there was no memory to verify: {self.unverified}.")
         if self.restarted:
             lines.append("Sampling was started again, because earlier steps may have been wrong.")
         elif self.redone:

@@ -1,14 +1,20 @@
 """Judge a kernel's output. Both checks give a tensor, so that the caller decides when to wait for it."""
 
+import functools
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm as norm
 from torch.nn.functional import pad
 
+from ..runtime.compare import worst
+from ..runtime.not_finite import largest
 from .backends import pytorch
-from .call import Call, Inputs
+from .backends.base import Attend
+from .call import Inputs
 
+_WINDOW = 256  # keys
 ROWS = 64  # at least
 # The most queries that share one INT8 scale, in any of the kernels.
 _BLOCK = 128
@@ -18,6 +24,7 @@ _SAME_THREAD = 8
 # gives the healthy errors behind these.
 _TOKEN_SLACK, _ROW_SLACK = 2.5, 4.0
 _MASK_ELEMENTS = 2**24
+_SEQUENCES = 3  # of one packed call: upscalers pack hundreds of windows
 
 
 class Reference(NamedTuple):
@@ -25,11 +32,6 @@ class Reference(NamedTuple):
 
     rows: Tensor
     values: Tensor
-
-
-def largest(out: Tensor) -> Tensor:
-    """One pass that is finite only if every element is. A sum could overflow in float16."""
-    return torch.linalg.vector_norm(out, torch.inf)
 
 
 def reference(inputs: Inputs) -> Reference:
@@ -45,29 +47,61 @@ def reference(inputs: Inputs) -> Reference:
         elif mask is not None and by_query:
             mask = _at(mask.expand(batch, heads, *mask.shape[-2:]), part)
         q, k, v, mask = pytorch.one_dtype(_at(inputs.q, part), inputs.k, inputs.v, mask)
-        parts.append(pytorch.exact(q, k, v, mask, False, inputs.scale, heads != k.shape[1]).float())
+        # Heads that share keys go in as one: with `enable_gqa`, PyTorch may write out K, V and the scores.
+        grouped = (batch, k.shape[1], -1)
+        if mask is not None and heads != k.shape[1] and (by_query or mask.shape[-3:-2].numel() > 1):
+            mask = mask.expand(*part.shape, keys).reshape(*grouped, keys)
+        out = pytorch.exact(q.reshape(*grouped, q.shape[3]), k, v, mask, False, inputs.scale, False)
+        parts.append(out.reshape(q.shape).float())
     return Reference(rows, torch.cat(parts, 2))
 
 
-def error(out: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, call: Call) -> Tensor:
-    """`error_against`, with the inputs one by one."""
-    return error_against(out, reference(Inputs(q, k, v, mask, call.causal, call.scale)))
+def references(inputs: Inputs, turn: int = 0) -> list[Reference]:
+    """Of packed sequences, the shortest, which kernels mishandle most, and those whose turn it is."""
+    parts = inputs.parts()
+    shortest = min(range(len(parts)), key=lambda n: parts[n][1].k.shape[2])
+    chosen = {shortest, *((_SEQUENCES * turn + n) % len(parts) for n in range(_SEQUENCES))}
+    found = [(parts[n][0], reference(parts[n][1])) for n in chosen]
+    return [one._replace(rows=one.rows + start) if start else one for start, one in found]
+
+
+def error(out: Tensor, wanted: list[Reference]) -> Tensor:
+    return functools.reduce(torch.maximum, (error_against(out, one) for one in wanted))
 
 
 def error_against(out: Tensor, wanted: Reference) -> Tensor:
-    """Relative L2 of the worst head, token or row, on a head's scale. NaN if `out` is not finite."""
+    """Relative L2 of the worst head, token or row, on a head's scale. Not finite if `out` is not."""
     unit = largest(wanted.values).clamp(min=1e-35)  # keeps the squares within float32
-    wrong = ((_at(out, wanted.rows).float() - wanted.values) / unit).square().sum(3)
-    size = (wanted.values / unit).square().sum(3)
+    wrong = norm((_at(out, wanted.rows).float() - wanted.values) / unit, dim=3)
+    size = norm(wanted.values / unit, dim=3)
     # A row near zero, as where a head rests on a sink token, is judged against that head's usual row.
-    usual = size.mean(2, keepdim=True).clamp(min=1e-12)
-    size = size.maximum(usual)
-    squares = (
-        (wrong.mean(2, keepdim=True) / usual).max(),
-        (wrong.sum(1) / size.sum(1)).max() / _TOKEN_SLACK**2,
-        (wrong / size).max() / _ROW_SLACK**2,
+    head = norm(size, dim=2, keepdim=True).clamp(min=1e-6)
+    usual = head / size.shape[2] ** 0.5
+    parts = (
+        worst(norm(wrong, dim=2, keepdim=True), head, head),
+        worst(norm(wrong, dim=1), norm(size.maximum(usual), dim=1), norm(usual, dim=1)) / _TOKEN_SLACK,
+        worst(wrong, size, usual) / _ROW_SLACK,
     )
-    return torch.stack(squares).max().sqrt() + 0 * largest(out)
+    return torch.stack(parts).max() + 0 * largest(out)
+
+
+def in_windows(exact: Attend, x: Inputs) -> Tensor:
+    """Exact attention within windows of tokens, for comparing a compiled graph with eager code.
+
+    Every query, key and value still shapes the result, at a cost that is linear in the tokens.
+    """
+    queries, keys = x.q.shape[2], x.k.shape[2]
+    count = min(queries, -(-keys // _WINDOW))
+    if count <= 1:
+        return exact(x)
+    parts = []
+    for n in range(count):
+        rows, columns = (slice(n * size // count, (n + 1) * size // count) for size in (queries, keys))
+        part = x.using(x.q[:, :, rows], x.k[:, :, columns], x.v[:, :, columns])
+        if x.mask is not None:
+            part.mask = x.mask.expand(*x.mask.shape[:-2], queries, keys)[..., rows, columns].contiguous()
+        parts.append(exact(part).transpose(1, 2))
+    return torch.cat(parts, 1).transpose(1, 2)
 
 
 def _rows(q: Tensor) -> Tensor:
@@ -77,7 +111,7 @@ def _rows(q: Tensor) -> Tensor:
     """
     queries = q.shape[2]
     block = min(_BLOCK, 1 << (max(1, queries // ROWS).bit_length() - 1))
-    peaks = pad(torch.linalg.vector_norm(q, torch.inf, dim=3), (0, -queries % block))
+    peaks = pad(norm(q, torch.inf, dim=3), (0, -queries % block))
     beside = peaks.unflatten(2, (-1, block)).argmax(3) ^ min(_SAME_THREAD, block // 2)
     rows = beside + torch.arange(0, queries, block, device=q.device)
     return rows.clamp(max=queries - 1)

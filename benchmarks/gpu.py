@@ -21,9 +21,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention as exact
 
-from accelguard.attention import VERIFY_EVERY, trial
+from accelguard.attention import trial
 from accelguard.attention.backends import candidates
 from accelguard.attention.call import Device, Inputs
+from accelguard.attention.defaults import VERIFY_EVERY
 from accelguard.attention.guard import AttentionGuard
 from accelguard.compile.module import guarded_compile
 from accelguard.runtime.compare import difference
@@ -72,7 +73,7 @@ def contenders(size: int) -> dict[str, Attend]:
     found: dict[str, Attend] = {"PyTorch": exact}
     for name in trial.usable(str(DEVICE)):
         guard = AttentionGuard(name, tolerance=0.35)
-        guard.prepare(DEVICE)
+        guard.selector(guard.kernel).admit(DEVICE)
         if not guard.status().findings:  # else it failed its trial, and could end this process
             found |= {f"{name}, bare": bare(name, size), f"{name}, guarded": guard}
     return found | {"auto": AttentionGuard()}

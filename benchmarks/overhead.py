@@ -21,8 +21,11 @@ import torch
 
 from accelguard import shield
 from accelguard.attention import call, verify
+from accelguard.attention.backends import base
 from accelguard.attention.guard import AttentionGuard
+from accelguard.runtime import run
 from accelguard.runtime.timing import timed
+from accelguard.shield import sage
 
 LAYERS, ROUNDS = 200, 60
 
@@ -48,14 +51,10 @@ def settled() -> str:
         return result
 
     # The cast that lets the interpreter pass Sage's `is_cuda` assert is no part of a call on a GPU.
-    from accelguard.attention.backends import sage1
-    from accelguard.shield import sage, sage_calls
-
-    sage1.for_interpreter = lambda run, device: run
-    sage_calls.said_to_be_cuda = lambda q: q
+    base.said_to_be_cuda = sage.said_to_be_cuda = lambda q: q
     sageattention.sageattn = launch
     shield.enable()
-    sage.SHARE = 0.0  # Verification has a table of its own.
+    run.BUDGET = run.SHARE_WITHOUT_STEPS = 0.0  # Verification has a table of its own.
     fast, exact = AttentionGuard("sage1", verify_every=10**6), AttentionGuard("pytorch")
     own_k, plain = k.clone(), torch.nn.functional.scaled_dot_product_attention
     times = best_microseconds(

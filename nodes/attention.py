@@ -4,8 +4,10 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..attention import CHOICES, TOLERANCE, VERIFY_EVERY
+from ..attention import backends
+from ..attention.defaults import TOLERANCE, VERIFY_EVERY
 from ..host.jobs import node_status
+from ..host.patches import patches
 from . import inputs
 
 
@@ -21,7 +23,7 @@ class AccelGuardAttention(io.ComfyNode):
                 io.Model.Input("model", tooltip="The model to speed up. Other branches are not changed."),
                 inputs.choice(
                     "kernel",
-                    CHOICES,
+                    backends.choices(),
                     "auto: the fastest that is right, measured on this GPU. sage: the best Sage kernel "
                     "that is right. Or one kernel by name; pytorch is exact attention.",
                 ),
@@ -63,8 +65,9 @@ class AccelGuardAttention(io.ComfyNode):
     def execute(cls, model: Any, count_steps: str = "each sampler", **options: Any) -> io.NodeOutput:
         from ..host.sampling import attention
 
+        patches.for_a_node()
         guard = attention.guard_for(model, node_status.host_for(cls.hidden.unique_id), **options)
-        guard.start_trials(model.load_device)
+        guard.selector(guard.kernel).start_trials(model.load_device)
         patched = model.clone()
         attention.attach(patched, guard, count_steps == "whole schedule")
         return io.NodeOutput(patched)

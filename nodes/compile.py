@@ -6,6 +6,7 @@ from comfy_api.latest import io
 
 from ..compile import MODES
 from ..host.jobs import node_status
+from ..host.patches import patches
 from . import inputs
 
 
@@ -58,6 +59,7 @@ class AccelGuardCompile(io.ComfyNode):
         from ..compile.guard import CompileGuard
         from ..host.sampling import compile
 
+        patches.for_a_node()
         guard = CompileGuard(
             whole_model=scope == "whole model",
             dynamic=sizes == "any",

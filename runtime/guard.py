@@ -93,6 +93,9 @@ class Guard:
         """A function that takes back what is counted from now on. It is told if the whole run starts over."""
         return lambda whole: None
 
+    def step_ended(self) -> None:
+        """A step of the run has passed its checks."""
+
     def accept(self, error: float) -> None:
         """A result has passed its comparison with this error."""
 
@@ -212,6 +215,10 @@ class Guard:
             said = f"{found.memory} {found.title} [{found.id}]. {found.evidence[:300]} Fix: {found.fix}"
             self.log_once(key, said, level)
         return self.entry.noted[key]
+
+    def withdraw(self, fault: str) -> None:
+        """Take back a finding that has turned out to have another cause."""
+        self.entry.noted = {key: found for key, found in self.entry.noted.items() if found.id != fault}
 
     def fall_back(self, label: str, verdict: Verdict) -> None:
         """Record why the plain path is taken, or stop the job if the user chose that."""

@@ -67,7 +67,7 @@ class Run:
         self.defers = defers
         self.can_repeat = False
         self.careful: set[str] = set()  # the guards that are to check each result before they hand it on
-        self.has_steps = False
+        self.has_steps = self.in_step = False
         self.passes = 0  # through the model
         self.calls = 0  # that a guard has served
         self.number, self.last, self.total = 0, 0, 0  # the sampler's step, its last, and the schedule's
@@ -81,6 +81,10 @@ class Run:
 
     def join(self, guard: "Guard") -> None:
         self.guards.setdefault(guard, guard.checkpoint())
+
+    def reporter(self) -> "Guard":
+        """The guard that speaks for the run: one that is at work, and first one that is set to stop."""
+        return max(self.guards, key=lambda guard: (guard.in_run, guard.on_failure == "stop"))
 
     # The schedule.
 
@@ -162,6 +166,13 @@ class Run:
 
     def step(self, work: Callable[[], T], repeatable: bool = True) -> T:
         """One pass through the model. `work` ends with `read`, and is done again if that fails."""
+        if self.in_step:
+            return work()
+        result = self._right_pass(work, repeatable)
+        self._step_ended()
+        return result
+
+    def _right_pass(self, work: Callable[[], T], repeatable: bool) -> T:
         rewind, careful, calls = self._checkpoint(), set(self.careful), self.calls
         try:
             with self._scope():
@@ -189,10 +200,13 @@ class Run:
 
     def mark_step(self, done: int, total: int) -> None:
         """A step of another program's loop has ended. That cannot be done again by itself."""
+        if self.in_step or threading.get_ident() != self._thread:
+            return
         self.read()
         self.has_steps = True
         self.passes += 1
         self.at_step(done + 1, total)
+        self._step_ended()
 
     def attempts(self, repeatable: bool = True) -> Iterator[contextlib.AbstractContextManager[None]]:
         """`for attempt in run.attempts(): with attempt: ...` goes round until the work is right."""
@@ -236,7 +250,7 @@ class Run:
         return result
 
     def _one_pass(self, work: Callable[[], T]) -> T:
-        self.has_steps = True
+        self.has_steps = self.in_step = True
         self.passes += 1
         try:
             return work()
@@ -245,6 +259,12 @@ class Run:
             self._interrupt()  # It may follow from a wrong result.
             _blame(checks, error)
             raise
+        finally:
+            self.in_step = False
+
+    def _step_ended(self) -> None:
+        for guard in list(self.guards):
+            guard.step_ended()
 
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:

@@ -1,215 +1,187 @@
-"""The attention guard for another pack's calls, whose steps it can neither see nor redo."""
+"""Read a call to one of Sage's functions, in any of its conventions, and hand it to the dispatcher."""
 
-import math
-import time
-from dataclasses import dataclass, field, replace
+import functools
+import inspect
+import itertools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..attention import TOLERANCE, op, verify
-from ..attention.backends import pytorch
-from ..attention.call import Inputs, Reason
-from ..attention.layers import CallGroup, Layer, Verifier
-from ..attention.selection import Selector
-from ..attention.usage import Usage
-from ..runtime import comparing
-from ..runtime.guard import Guard
-from ..runtime.host import Host
-from ..runtime.path import Failure
-from ..store import verdicts
-from ..store.verdicts import Subject, Verdict
-from . import sage_routes, varlen
-from .sage_calls import Request
-from .sage_routes import AsAsked
+from ..attention import repairs
+from ..attention.backends.base import said_to_be_cuda
+from ..attention.backends.pytorch import exact, log_sums
+from ..attention.call import Inputs, Terms
+from ..attention.dispatch import TRAINING, Dispatcher
+from .session import session
 
-# The first calls of a kind are verified: enough for one pass through any model's layers. Later ones are
-# picked by the golden ratio, since a fixed stride could meet the same few layers in every step.
-FIRST_CALLS, SHARE = 64, 1 / 16
-_GOLDEN = (5**0.5 - 1) / 2
-_GROUPS_KEPT = 512
+# Where a pack has assigned Sage to `F.scaled_dot_product_attention`, callers place them in this order.
+_PYTORCHS_ORDER = ("attn_mask", "dropout_p", "is_causal", "scale")
+_ACCURACY_OPTIONS = ("pv_accum_dtype", "qk_quant_gran", "smooth_v", "per_block_mean")
+
+
+class _Thread(threading.local):
+    busy = False  # A repaired call may come back through another pack's wrapper around ours.
+
+
+def by_name(names: Sequence[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All arguments after q, k and v."""
+    if not args:
+        return kwargs
+    order = _PYTORCHS_ORDER if names[0] == "tensor_layout" and not isinstance(args[0], str) else names
+    if len(args) > len(order):
+        raise TypeError(f"It takes at most {len(order) + 3} arguments by position.")
+    return dict(**{order[place]: value for place, value in enumerate(args)}, **kwargs)
+
+
+class Function:
+    """One of the library's functions."""
+
+    _thread = _Thread()
+
+    def __init__(self, choice: str, original: Callable[..., Any]) -> None:
+        self.choice, self.original = choice, original
+        self.defaults = {name: p.default for name, p in inspect.signature(original).parameters.items()}
+        self._names = tuple(self.defaults)[3:]
+        self._untraced: Callable[..., Any] | None = None
+        self._bounds: dict[str, tuple[Callable[[], Any], list[int]]] = {}
+
+    def call(self, q: Tensor, k: Tensor, v: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # Below a frame that it has skipped, Dynamo would trace the guard. Importing it takes seconds.
+        if self._untraced is None and "torch._dynamo" in sys.modules:
+            self._untraced = torch.compiler.disable(self._call)
+        return (self._untraced or self._call)(q, k, v, args, kwargs)
+
+    def bounds(self, name: str, tensor: Tensor, fresh: bool) -> list[int]:
+        """Of packed sequences. Every block of a step gets the same tensor, which is read only once."""
+        if fresh or name not in self._bounds or self._bounds[name][0]() is not tensor:
+            self._bounds[name] = weakref.ref(tensor), tensor.tolist()
+        return self._bounds[name][1]
+
+    def _call(self, q: Tensor, k: Tensor, v: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (thread := self._thread).busy:
+            return self.original(q, k, v, *args, **kwargs)
+        thread.busy = True
+        try:
+            return Request(self, q, k, v, by_name(self._names, args, kwargs)).serve(session.guard(Dispatcher))
+        except Exception as error:
+            return session.let_through(Dispatcher, error, lambda: self.original(q, k, v, *args, **kwargs))
+        finally:
+            thread.busy = False
+
+
+function_for = functools.cache(Function)
 
 
 @dataclass(slots=True)
-class Group:
-    """Calls with the same function, sizes and options, in one run."""
+class Request:
+    """One call, as it was made. It is the dispatcher's `Asked`."""
 
-    calls: CallGroup
-    subject: Subject | None  # remembered once such calls were found wrong too late
-    in_doubt: bool = False  # then every call is verified
-    count: int = 0
-    unverified: int = 0
-    layer: Layer | None = None  # how the last verified call was served
-    watched: list[Tensor] = field(default_factory=list)  # the largest value of each result since then
+    function: Function
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    options: dict[str, Any]
+    given: tuple[Tensor, Any] | None = None  # the library's last result: for the dispatcher, and as it came
 
-    def is_due(self) -> bool:
-        self.count += 1
-        return self.in_doubt or self.count <= FIRST_CALLS or self.count * _GOLDEN % 1 < SHARE
-
-
-class SageShield(Guard):
-    name, new_usage, needs_trials = "attention", Usage, False
-
-    def __init__(self, host: Host) -> None:
-        self._groups: dict[object, Group] = {}
-        self._selectors: dict[str, Selector] = {}
-        self._verifier = Verifier(self, TOLERANCE)
-        self._told = 0.0
-        super().__init__(host=host)
-
-    def reset(self) -> None:
-        for group in self._groups.values():
-            self._read_watched(group)
-
-    def serve(self, request: Request) -> Tensor | tuple[Tensor, Tensor]:
-        if request.function.choice == "varlen":
-            return self._serve_packed(request)
-        if comparing.active():
-            return request.answer(request.turned(op.in_windows(_exact, request.inputs())))
-        key = request.key()
-        group = self._groups.get(key) or self._new_group(key, request, request.inputs())
-        layer = group.layer
-        if not group.calls.routes:
-            out = None
-            self.usage.calls[group.calls.reason] += 1
-        elif group.is_due() or not (layer and layer.run):
-            out = self._verified(group, request)
+    def serve(self, guard: Dispatcher) -> Any:
+        x, dropout = self._inputs(), self.options.get("dropout_p") or 0.0
+        out = guard.count(TRAINING) if dropout else guard.serve(x)
+        if self.given and out is self.given[0]:
+            out = self.given[1]
+        elif out is None and self.function.choice == "varlen":
+            return self._one_by_one(guard)
         else:
-            out = self._settled(group, layer, request)
-        if out is None:
-            request.lse = None
-            out = request.turned(_exact(request.inputs(), request.options.get("dropout_p") or 0.0))
-            out = out.contiguous()  # as Sage's is, and callers take a `view` of it
-        return request.answer(out)
+            self.given = None
+            out = exact(x.q, x.k, x.v, x.mask, x.causal, x.scale, x.gqa, dropout) if out is None else out
+            out = self._to_callers_layout(out).contiguous()  # as Sage's is, and callers take a `view` of it
+        return (out, log_sums(x)) if self.options.get("return_lse") and type(out) is not tuple else out
 
-    def _new_group(self, key: object, request: Request, x: Inputs | None) -> Group:
-        if len(self._groups) >= _GROUPS_KEPT:
-            self._read_watched(self._groups.pop(next(iter(self._groups))))
-        routes, reason = self._routes(request, x) if x else ([], Reason("shape", "packed sequences"))
-        group = self._groups[key] = Group(CallGroup(routes, reason, request.q.device), None)
-        self._recall_doubt(group)
-        return group
+    def key(self) -> Hashable:
+        options = self.options
+        return self.function, *options, *[None if isinstance(x, Tensor) else x for x in options.values()]
 
-    def _routes(self, request: Request, x: Inputs) -> tuple[list[sage_routes.Route], Reason]:
-        if self.is_held_off:
-            return [], Reason("chosen", "left out for a comparison")
-        choice = request.function.choice
-        if choice not in self._selectors:
-            self._selectors[choice] = Selector(choice, None, self)
-        with self.host.unrecorded():
-            return sage_routes.find(self._selectors[choice], request, x)
+    def terms(self) -> Terms:
+        known, options = self.function.defaults, self.options
+        given = [name for name in ("attn_mask", "scale", "sm_scale") if options.get(name) is not None]
+        given += ["tensor_layout"] * (options.get("tensor_layout") == "NHD")
+        mask = options.get("attn_mask")
+        understood = (
+            ("kwargs" in known or options.keys() <= known.keys())
+            and (mask is None or mask.dtype == torch.bool)  # Sage 2's Triton kernel reads a bias in base 2.
+            and all(name in known for name in given)
+        )
+        plain = options.get("smooth_k", True) and not any(name in known for name in _ACCURACY_OPTIONS)
+        settings = {name: x for name, x in (known | options).items() if not isinstance(x, Tensor)}
+        return Terms(self.function.choice, settings, understood, plain)
 
-    def _recall_doubt(self, group: Group) -> None:
-        for route in group.calls.routes[:1]:
-            name = f"shield/{route.source.kernel.name}/{route.call.heads}x{route.call.head_size}"
-            group.subject = replace(route.source.subject, name=name)
-            if verdicts.recall(group.subject):
-                group.in_doubt = True
-                self.remark("Every call is verified, since an earlier job found a wrong result too late.")
-
-    def _settled(self, group: Group, layer: Layer, request: Request) -> Tensor | None:
-        route = layer.routes[0]
-        assert layer.run
-        try:
-            if type(route) is AsAsked:
-                out = request.as_asked(not route.source.kernel.smooths_k)
-            else:
-                out = request.turned(layer.run(request.inputs())).contiguous()
-        except Exception as error:
-            self.failure_of(route.source, error)
-            return self._verified(group, request)
-        self._watch(group, layer, out)
-        return out
-
-    def _watch(self, group: Group, layer: Layer, out: Tensor) -> None:
-        with self.host.unrecorded():
-            group.watched.append(verify.largest(out))
-        group.unverified += 1
-        self.usage.calls[layer.outcome] += 1
-
-    def _verified(self, group: Group, request: Request) -> Tensor | None:
-        self._read_watched(group)
-        layer = group.calls.new_layer()
-        layer.rescale_v = bool(group.layer and group.layer.rescale_v)
-        first = next((route for route in layer.routes if not route.broken), None)
-        x = request.inputs()
-        x.as_asked = lambda overwrites_k: request.turned(request.as_asked(overwrites_k))
-        self._verifier.tolerance = sage_routes.tolerance(layer.routes[0])
-        with self.host.unrecorded():
-            out = self._verifier.serve(layer, x, _exact, alone=True)
-        x.as_asked = None
-        group.layer = layer
-        if not layer.routes or layer.routes[0] is not first:
-            group.in_doubt = True
-            if getattr(layer.outcome, "code", "") not in ("input-not-finite", "out-of-memory"):
-                self._found_late(group, "a verified call failed")
-        self.usage.calls[layer.outcome] += 1
-        self._tell()
-        if out is None or type(layer.routes[0]) is AsAsked:
-            return out if out is None else request.turned(out)
-        request.lse = None
-        return request.turned(out).contiguous()
-
-    def _serve_packed(self, request: Request) -> Tensor:
-        """Whole, if each sequence may go to the kernel as it is. Otherwise one by one, as ordinary calls."""
-        if not comparing.active():
-            key = request.key()
-            group = self._groups.get(key) or self._new_group(key, request, None)
-            if not group.in_doubt and (out := self._packed_as_asked(group, request)) is not None:
-                return out
-            group.in_doubt = True
-        return varlen.one_by_one(request, self.serve)
-
-    def _packed_as_asked(self, group: Group, request: Request) -> Tensor | None:
-        if not group.is_due() and group.layer:
-            source = group.layer.routes[0].source
-            out = self.run_path(source, lambda: request.as_asked(not source.kernel.smooths_k))
-            if not isinstance(out, Failure):
-                self._watch(group, group.layer, out)
-                return out
-        self._read_watched(group)
-        parts = varlen.sequences(request)
-        lengths = {(x.q.shape, x.k.shape): x for _, x in parts}
-        firsts = [self._routes(request, x)[0][:1] for x in lengths.values()]
-        failure = "a verified call held a sequence that the kernel mishandles"
-        if firsts and all(first and type(first[0]) is AsAsked for first in firsts):
-            (route,) = group.calls.routes = firsts[0]
-            if group.subject is None:
-                self._recall_doubt(group)
-            with self.host.unrecorded():
-                outcome = self.run_path(
-                    route.source, lambda: varlen.verified(request, route, parts, group.count), route.call
+    def sequences(self, fresh: bool = False) -> list[tuple[int, Inputs]] | None:
+        if self.function.choice != "varlen":
+            return None
+        names = ("cu_seqlens_q", "cu_seqlens_k")
+        bounds = (itertools.pairwise(self.function.bounds(name, self.options[name], fresh)) for name in names)
+        x, found = self._inputs(), []
+        for (first, last), (start, end) in zip(*bounds, strict=True):
+            if first < last and start < end:
+                found.append(
+                    (first, x.using(x.q[:, :, first:last], x.k[:, :, start:end], x.v[:, :, start:end]))
                 )
-            if not isinstance(outcome, Failure) and outcome[1] <= TOLERANCE:
-                run, served = route.build()
-                group.layer = Layer([route], served, run)
-                self.usage.accept(outcome[1])
-                self.usage.calls[served] += 1
-                self._tell()
-                return outcome[0]
-            failure = "a verified call failed"
-        self._found_late(group, failure)
-        return None
+        return found
 
-    def _read_watched(self, group: Group) -> None:
-        watched, group.watched = group.watched, []
-        if watched and not math.isfinite(torch.stack(watched).max()):
-            group.in_doubt = True
-            self._found_late(group, "a call gave NaN or infinity")
+    def run(self, overwrites_k: bool) -> Tensor:
+        """The library's own result for these arguments."""
+        q, k, v, options, known = self.q, self.k, self.v, self.options, self.function.defaults
+        call = self.function.original
+        self.given = None
+        if not overwrites_k or not (options.get("smooth_k", True) or "smooth_k" not in known):
+            result = call(said_to_be_cuda(q), k, v, **options)
+        elif "sm_scale" in known and "smooth_k" in known:
+            # The same sum as the library's own, which that over a copy with other strides need not be.
+            tokens = 0 if k.ndim == 3 else 1 if options.get("tensor_layout") == "NHD" else 2
+            options, borrow = {**options, "smooth_k": False}, repairs.can_borrow(k, q, v)
+            result = repairs.on_smoothed(
+                k, tokens, borrow, lambda k: call(said_to_be_cuda(q), k, v, **options)
+            )
+        else:
+            result = call(said_to_be_cuda(q), k if repairs.can_borrow(k, q, v) else k.clone(), v, **options)
+        out, *sums = result if type(result) is tuple else (result,)
+        if type(out) is not type(v) or out.dtype != q.dtype:
+            out, sums = out.as_subclass(Tensor).to(q.dtype), [one.as_subclass(Tensor) for one in sums]
+        self.given = self._to_heads_first(out), (out, *sums) if sums else out
+        return self.given[0]
 
-    def _found_late(self, group: Group, what: str) -> None:
-        if group.unverified and group.subject:
-            node = f" in node {self.host.node}" if self.host.node else ""
-            said = f"{what}{node}, and {group.unverified} such calls had been returned unverified"
-            self.note(group.subject.label, Verdict("shield-found-late", said))
-            verdicts.remember(group.subject, Verdict(evidence=said))
-            group.unverified = 0
+    def _inputs(self) -> Inputs:
+        """As the caller meant them. Sage takes grouped keys without being told."""
+        option, q, k, v = self.options.get, self.q, self.k, self.v
+        if (layout := option("tensor_layout", "HND")) != "HND" or self.function.choice == "varlen":
+            if layout not in ("HND", "NHD"):
+                raise ValueError(f"tensor_layout must be HND or NHD, not {layout!r}.")
+            q, k, v = map(self._to_heads_first, (q, k, v))
+        scale = option("scale") if option("sm_scale") is None else option("sm_scale")
+        grouped = q.ndim > 2 and q.shape[-3] != k.shape[-3]
+        return Inputs(q, k, v, option("attn_mask"), bool(option("is_causal")), scale, grouped, asked=self)
 
-    def _tell(self) -> None:
-        if time.monotonic() > self._told + 1:
-            self._told = time.monotonic()
-            self.progress()
+    def _to_heads_first(self, tensor: Tensor) -> Tensor:
+        return (
+            tensor.transpose(0, 1)[None]
+            if self.function.choice == "varlen"
+            else self._to_callers_layout(tensor)
+        )
 
+    def _to_callers_layout(self, tensor: Tensor) -> Tensor:
+        return tensor.transpose(1, 2) if self.options.get("tensor_layout") == "NHD" else tensor
 
-def _exact(x: Inputs, dropout: float = 0.0) -> Tensor:
-    return pytorch.exact(x.q, x.k, x.v, x.mask, x.causal, x.scale, x.gqa, dropout)
+    def _one_by_one(self, guard: Dispatcher) -> Tensor:
+        """On the Triton kernel, whose packed form was asked for."""
+        self.given = None
+        choice = "sage2_fp16_triton" if "sage2_fp16_triton" in session.originals else "sageattention"
+        function, out = function_for(choice, session.originals[choice]), self.q.new_zeros(self.q.shape)
+        for first, x in self.sequences(fresh=True) or ():
+            part = Request(function, x.q, x.k, x.v, {"is_causal": x.causal, "sm_scale": x.scale}).serve(guard)
+            out[first : first + x.q.shape[2]] = part[0].transpose(0, 1)
+        return out

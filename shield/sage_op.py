@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..runtime import operators
-from .sage_calls import by_name, function_for
+from .sage import by_name, function_for
 from .session import session
 
 

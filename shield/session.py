@@ -34,6 +34,7 @@ class Session:
         self._guards: dict[type, Any] = {}
         self._running = contextlib.ExitStack()
         self._run: Run | None = None
+        self._trials: list[Any] = []
 
     def guard(self, kind: type[G]) -> G:
         if guard := self._guards.get(kind):
@@ -57,6 +58,19 @@ class Session:
                     if run:
                         run.read()
             return [guard.status() for guard in guards]
+
+    def try_kernels(self, device: Any) -> None:
+        """Hold the trials of an imported Sage while the card is idle, since no call will wait for them."""
+        if self.on and self.originals:
+            from ..attention.selection import Selector
+            from ..runtime.guard import Guard
+
+            self._trials = Selector("sage", None, Guard()).start_trials(device, awaited=False)
+
+    def make_way(self) -> None:
+        """A job needs the card."""
+        while self._trials:
+            self._trials.pop().drop()
 
     def let_through(self, kind: type[G], error: Exception, original: Callable[[], T]) -> T:
         """After an error in the shield. If the original call raises too, the error was the call's own."""

@@ -11,7 +11,7 @@ from typing import Any
 from ..runtime.swapping import ORIGINAL, unshielded
 from .session import session
 
-# By module and function: which of the attention guard's kernels may serve its calls.
+# By module and function: which of the dispatcher's kernels may serve its calls.
 NAMES = {
     "torch": {"compile": ""},
     "sageattention": {
@@ -24,6 +24,8 @@ NAMES = {
     },
     "sageattn3": {"sageattn3_blackwell": "sage3"},
 }
+# Packs also import the functions from where they are defined. The package is always imported first.
+_DEFINED_IN = {"sageattention": "sageattention.core", "sageattn3": "sageattn3.api"}
 # torch also compiles for its own ends, as in `flex_attention` and `cond`.
 _TORCHS_PUBLIC_WAYS = ("torch.compiler", "torch.nn.modules.module")
 
@@ -34,19 +36,24 @@ def on_import(module: ModuleType) -> Iterator[None]:
     wrap(module)
 
 
-def wrap(module: ModuleType) -> None:
-    for name, choice in NAMES[module.__name__].items():
+def wrap(package: ModuleType) -> None:
+    for module, name, choice in _places(package):
         # Another copy of the pack may have come first. The later copy's nodes are used, and so is its shield.
-        if callable(original := unshielded(getattr(module, name, None))):
-            wrapper = functools.wraps(original)(_sage(choice, original) if choice else _compile(original))
-            setattr(wrapper, ORIGINAL, original)
-            setattr(module, name, wrapper)
+        original = unshielded(getattr(module, name))
+        wrapper = functools.wraps(original)(_sage(choice, original) if choice else _compile(original))
+        setattr(wrapper, ORIGINAL, original)
+        setattr(module, name, wrapper)
 
 
-def unwrap(module: ModuleType) -> None:
-    for name in NAMES[module.__name__]:
-        if hasattr(module, name):
-            setattr(module, name, unshielded(getattr(module, name)))
+def unwrap(package: ModuleType) -> None:
+    for module, name, _ in _places(package):
+        setattr(module, name, unshielded(getattr(module, name)))
+
+
+def _places(package: ModuleType) -> Iterator[tuple[Any, str, str]]:
+    for module in (sys.modules.get(_DEFINED_IN.get(package.__name__, "")), package):
+        names = NAMES[package.__name__].items()
+        yield from ((module, name, choice) for name, choice in names if callable(getattr(module, name, None)))
 
 
 def _sage(choice: str, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,7 +72,7 @@ def _sage(choice: str, original: Callable[..., Any]) -> Callable[..., Any]:
 
             return sage_op.traced(choice, names, q, k, v, args, kwargs)
         if function is None:
-            from .sage_calls import function_for
+            from .sage import function_for
 
             function = function_for(choice, original)
         return function.call(q, k, v, args, kwargs)

@@ -10,9 +10,9 @@ import sysconfig
 from collections.abc import Iterable
 from typing import Any
 
-from .. import __version__
 from ..faults.builds import PTXAS_VARIABLES
 
+_TRIALS = "0.1.0"  # The release whose trials these are. Changing it has every user's held again.
 _COMPILERS = ("cc", "gcc", "g++", "clang", "clang++", "cl", "ptxas")
 _TOOL_VARIABLES = ("CC", "CXX", *PTXAS_VARIABLES)
 _VARIABLES = (
@@ -31,7 +31,7 @@ _DRIVER_FILES = (
 
 def fingerprint(device: Any, libraries: Iterable[str] = (), *, toolchain: bool = False) -> str:
     """`device` is a `torch.device`. No library is imported to be described."""
-    parts: list[object] = [__version__, sys.executable, sys.version, _device(device)]
+    parts: list[object] = [_TRIALS, sys.executable, sys.version, _device(device)]
     parts += [(name, _library(name)) for name in ("torch", *libraries)]
     parts += [os.environ.get(name) for name in _VARIABLES]
     if toolchain:

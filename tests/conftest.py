@@ -21,6 +21,10 @@ if not os.environ.get("ACCELGUARD_TEST_GPU"):
     os.environ["TRITON_INTERPRET"] = "1"
 
 
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("support.needs")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep tests that share a server or compiled code in one worker, and start the long ones first."""

@@ -1,6 +1,7 @@
 """Rules of the layout that keep the pack loadable from any folder, and without ComfyUI."""
 
 import ast
+import graphlib
 
 import pytest
 
@@ -39,3 +40,30 @@ def test_imports_go_one_way(package):
                 if upward or absolute:
                     wrong.append(f"{path.relative_to(PACK)}:{node.lineno} imports {top}")
     assert wrong == []
+
+
+def _module(path):
+    return ".".join(path.relative_to(PACK).with_suffix("").parts).removesuffix(".__init__")
+
+
+def _at_run_time(node):
+    """Imports inside functions count too, since that is how a circle is usually hidden."""
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        return
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _at_run_time(child)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {_module(path): path for package in RANKS for path in (PACK / package).rglob("*.py")}
+    needs = {name: set() for name in files}
+    for name, path in files.items():
+        for node in _at_run_time(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = [*path.relative_to(PACK).parts[: -node.level], *filter(None, [node.module])]
+                for alias in node.names:
+                    whole = ".".join([*base, alias.name])
+                    needs[name].add(whole if whole in files else ".".join(base))
+    assert needs["attention.guard"] >= {"attention.dispatch", "runtime.host"}
+    graphlib.TopologicalSorter(needs).prepare()

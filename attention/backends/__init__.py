@@ -1,28 +1,31 @@
-"""One adapter per kernel."""
+"""The registry. A back end is one file with a subclass of `Kernel`, and one line here."""
 
-from . import pytorch, sage1, sage2
-from .base import Kernel, Run
-from .kitchen import Kitchen
-from .sage3 import Sage3
+import importlib
 
-__all__ = ["Kernel", "Run", "candidates"]
+from .base import Kernel
+
+# Best first. Sage 3 is last of its family, as the least accurate.
+BACKENDS = [
+    "sage2.Sage2Fp8Hopper",
+    "sage2.Sage2Fp8Cuda",
+    "sage2.Sage2Fp16Cuda",
+    "sage2.Sage2Triton",
+    "sage1.adapter",
+    "sage3.Sage3",
+    "kitchen.Kitchen",
+    "pytorch.CuDnn",
+    "pytorch.Flash",
+    "pytorch.Efficient",
+]
 
 
 def candidates(choice: str) -> list[Kernel]:
-    """The kernels that a choice allows, best first. Sage 3 is last of its family, as the least accurate."""
-    sage: list[Kernel] = [
-        sage2.Sage2Fp8Hopper(),
-        sage2.Sage2Fp8Cuda(),
-        sage2.Sage2Fp16Cuda(),
-        sage2.Sage2Triton(),
-        sage1.adapter(),
-        Sage3(),
-    ]
-    if choice == "sage":
-        return sage
-    if choice == "sageattention":  # The shield's: what that library's `sageattn` may run.
-        return sage[:-1]
-    if choice == "varlen":  # Its packed form is written in Triton.
-        return sage[-3:-1]
-    every = [*sage, Kitchen(), *pytorch.backends()]
-    return [kernel for kernel in every if choice in ("auto", kernel.name)]
+    """The kernels that a choice allows, best first."""
+    places = (entry.split(".") for entry in BACKENDS)
+    kernels = (getattr(importlib.import_module(f".{file}", __name__), name)() for file, name in places)
+    return [kernel for kernel in kernels if choice in ("auto", kernel.name, *kernel.serves)]
+
+
+def choices() -> tuple[str, ...]:
+    """For the node. They are the same on every machine, so that a shared workflow always loads."""
+    return ("auto", "sage", *sorted(one.name for one in candidates("auto") if not one.exact), "pytorch")

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from ...faults import builds
+from ...runtime.swapping import unshielded
 from ..call import OFFSET_LIMIT, Call, Device, Inputs, Reason
 
 # It reads the tensors and the mask. The scale and causality are bound beforehand, as repairs change them.
-Run = Callable[[Inputs], Tensor]
+Attend = Callable[[Inputs], Tensor]
 
 
 class Kernel:
@@ -24,8 +25,11 @@ class Kernel:
     title: str  # `{}` stands for the library's version
     module: str
     library: str  # as people call it
+    # Other choices that it answers: the node's "sage", and the shield's "sageattention" and "varlen".
+    serves: tuple[str, ...] = ()
 
     head_sizes: tuple[int, ...] = (64, 128)  # smaller ones are padded
+    usual_head_size = 128  # Only some builds take a larger one. The others say so, before any launch.
     dtypes: tuple[torch.dtype, ...] = (torch.bfloat16, torch.float16)  # other inputs become the first
     takes_mask = False
     takes_causal = True
@@ -72,7 +76,7 @@ class Kernel:
             reasons.append(Reason("mask", "a mask"))
         if call.causal and not (self.takes_causal and call.queries == call.keys):
             reasons.append(Reason("causal", "a causal mask"))
-        if max(call.queries, call.keys) * self.head_sizes[-1] >= OFFSET_LIMIT:
+        if max(call.queries, call.keys) * max(call.head_size, self.usual_head_size) >= OFFSET_LIMIT:
             reasons.append(Reason("too-large", f"{max(call.queries, call.keys)} tokens"))
         return reasons
 
@@ -95,13 +99,8 @@ class Kernel:
         """The library's own word on this machine. It imports the library, so only the trial asks."""
         return True
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         raise NotImplementedError
-
-    def bind(self, scale: float, causal: bool, device: Device) -> Callable[..., Tensor]:
-        """`load`, for q, k, v and a mask one by one."""
-        run = self.load(scale, causal, device)
-        return lambda q, k, v, mask: run(Inputs(q, k, v, mask))
 
 
 def installed_version(module: str) -> str | None:
@@ -135,10 +134,14 @@ class _SaysCuda(Tensor):
 
 def said_to_be_cuda(q: Tensor) -> Tensor:
     """Sage asserts `q.is_cuda`, although Triton's interpreter serves CPU tensors."""
-    return q.as_subclass(_SaysCuda)
+    return q.as_subclass(_SaysCuda) if q.is_cpu else q
 
 
-def for_interpreter(run: Run, device: Device) -> Run:
-    if device.type != "cpu":
-        return run
-    return lambda x: run(x.using(said_to_be_cuda(x.q), x.k, x.v)).as_subclass(Tensor)
+def call_sage(function: Callable[..., Tensor], x: Inputs, turns: bool = True, **options: Any) -> Tensor:
+    """With `turns`, the result has the layout of q, so that a model merges its heads with no copy."""
+    q, k, v = x.q, x.k, x.v
+    if turns := turns and q.stride(1) < q.stride(2):
+        q, k, v, options["tensor_layout"] = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), "NHD"
+    out = unshielded(function)(said_to_be_cuda(q), k, v, **options)
+    out = out if type(out) is type(v) else out.as_subclass(Tensor)
+    return out.transpose(1, 2) if turns else out

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..call import Device, Inputs
-from .base import Kernel, Run
+from .base import Attend, Kernel
 
 
 class Kitchen(Kernel):
@@ -15,6 +15,7 @@ class Kitchen(Kernel):
     module = "comfy_kitchen"
     library = "Comfy Kitchen"
     head_sizes = (64, 128, 256)
+    usual_head_size = 256
     dtypes = (torch.bfloat16, torch.float16, torch.float32)
     takes_mask = True
     takes_causal = False
@@ -28,7 +29,7 @@ class Kitchen(Kernel):
         available = getattr(importlib.import_module(self.module), "int8_attention_is_available", None)
         return bool(available and available())
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         kitchen = importlib.import_module(self.module)
 
         def run(x: Inputs) -> Tensor:

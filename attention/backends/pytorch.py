@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..call import Call, Device, Inputs, Reason
-from .base import Kernel, Run
+from .base import Attend, Kernel
 
 # Sage's README tells people to assign it to the name in torch.nn.functional, so that name is not trusted.
 _attention = torch._C._nn.scaled_dot_product_attention
+_SCORES_AT_ONCE = 2**24
 
 
 def is_replaced() -> bool:
@@ -43,6 +44,22 @@ def exact(
     return exact(*one_dtype(q, k, v, mask), causal, scale, gqa, dropout).to(q.dtype)
 
 
+def log_sums(x: Inputs) -> Tensor:
+    """The logarithm of each query's softmax denominator, a few queries at a time."""
+    (batch, heads, queries, size), keys = x.q.shape, x.k.shape[2]
+    k = x.k.float().repeat_interleave(heads // x.k.shape[1], 1).mT
+    mask = None if x.mask is None else x.mask.expand(batch, heads, queries, keys)
+    parts = []
+    for rows in torch.arange(queries, device=k.device).split(_SCORES_AT_ONCE // (batch * heads * keys) + 1):
+        scores = x.q[:, :, rows].float() @ k * (size**-0.5 if x.scale is None else x.scale)
+        if x.causal:
+            scores.masked_fill_(rows[:, None] < torch.arange(keys, device=k.device), -torch.inf)
+        if mask is not None:
+            scores += mask[:, :, rows].float().log() if mask.dtype == torch.bool else mask[:, :, rows]
+        parts.append(scores.logsumexp(3))
+    return torch.cat(parts, 2)
+
+
 class Backend(Kernel):
     """`auto` times these, because PyTorch's default order is not the fastest on every GPU."""
 
@@ -51,9 +68,8 @@ class Backend(Kernel):
     head_sizes = tuple(range(8, 257, 8))
     half_v = False
     exact = True
-
-    def __init__(self, name: str, title: str, backend: SDPBackend) -> None:
-        self.name, self.title, self.backend = name, title, backend
+    usual_head_size = 256
+    backend: SDPBackend
 
     def runs_on(self, device: Device) -> bool:
         return device.capability >= 80
@@ -64,7 +80,7 @@ class Backend(Kernel):
             reasons.append(Reason("dtype", "inputs that are not all half precision"))
         return reasons
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         def run(x: Inputs) -> Tensor:
             with sdpa_kernel(self.backend):
                 return exact(x.q, x.k, x.v, x.mask, causal, scale, x.q.shape[1] != x.k.shape[1])
@@ -72,9 +88,13 @@ class Backend(Kernel):
         return run
 
 
-def backends() -> list[Kernel]:
-    return [
-        Backend("pytorch_cudnn", "PyTorch cuDNN", SDPBackend.CUDNN_ATTENTION),
-        Backend("pytorch_flash", "PyTorch Flash", SDPBackend.FLASH_ATTENTION),
-        Backend("pytorch_efficient", "PyTorch Efficient", SDPBackend.EFFICIENT_ATTENTION),
-    ]
+class CuDnn(Backend):
+    name, title, backend = "pytorch_cudnn", "PyTorch cuDNN", SDPBackend.CUDNN_ATTENTION
+
+
+class Flash(Backend):
+    name, title, backend = "pytorch_flash", "PyTorch Flash", SDPBackend.FLASH_ATTENTION
+
+
+class Efficient(Backend):
+    name, title, backend = "pytorch_efficient", "PyTorch Efficient", SDPBackend.EFFICIENT_ATTENTION

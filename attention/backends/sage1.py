@@ -4,9 +4,8 @@ import importlib
 
 import torch
 
-from ...runtime.swapping import unshielded
 from ..call import Call, Device, Reason
-from .base import Kernel, Run, for_interpreter, runs_int8_triton
+from .base import Attend, Kernel, call_sage, runs_int8_triton
 
 _KEY_BLOCK = 64
 _PADDING_ERROR_LIMIT = 0.02
@@ -19,7 +18,9 @@ class Sage1(Kernel):
     title = "Sage {}"
     module = "sageattention"
     library = "SageAttention"
-    head_sizes = (64, 96, 128)
+    serves = ("sage", "sageattention", "varlen")
+    head_sizes = (64, 96, 128, 256)
+    takes_layout = True
     smooths_k = False  # its own smoothing overwrites the caller's k
     takes_float32 = True
 
@@ -41,10 +42,10 @@ class Sage1(Kernel):
             reasons.append(Reason("key-count", f"{call.keys} keys"))
         return reasons
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         sage = importlib.import_module(self.module)
         options = {"is_causal": causal, "smooth_k": False} | ({"sm_scale": scale} if self.takes_scale else {})
-        return for_interpreter(lambda x: unshielded(sage.sageattn)(x.q, x.k, x.v, **options), device)
+        return lambda x: call_sage(sage.sageattn, x, self.takes_layout, **options)
 
 
 class Sage1Early(Sage1):
@@ -52,7 +53,7 @@ class Sage1Early(Sage1):
 
     dtypes = (torch.float16,)  # its bfloat16 kernels cannot be tested without a GPU
     takes_scale = False  # it accepts `scale` and `attn_mask`, and ignores both
-    takes_groups = False
+    takes_groups = takes_layout = False
 
     def declines(self, call: Call) -> list[Reason]:
         reasons = super().declines(call)

@@ -9,9 +9,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ...runtime.swapping import unshielded
 from ..call import Call, Device, Inputs, Reason
-from .base import Kernel, Run, for_interpreter, runs_int8_triton
+from .base import Attend, Kernel, call_sage, runs_int8_triton
 
 # How woct0rdho's Windows wheels end their version, such as 2.2.0+cu128torch2.9.0andhigher.post4.
 _WINDOWS_WHEEL = re.compile(r"\+cu(?P<cuda>\d{3})torch.*?(?:\.post(?P<post>\d+))?$")
@@ -20,6 +19,8 @@ _WINDOWS_WHEEL = re.compile(r"\+cu(?P<cuda>\d{3})torch.*?(?:\.post(?P<post>\d+))
 class _Sage2(Kernel):
     module = "sageattention"
     library = "SageAttention"
+    serves: tuple[str, ...] = ("sage", "sageattention")
+    head_sizes = (64, 128, 256)
     pads_heads = True
     function: str
     capabilities: ClassVar[tuple[int, ...]]
@@ -42,12 +43,10 @@ class _Sage2(Kernel):
         """Only values that the release knows: an unknown `pv_accum_dtype` returns uninitialised memory."""
         return {}
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         sage, function = importlib.import_module(self.module), self.function
-        options = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
-        return for_interpreter(
-            lambda x: unshielded(getattr(sage, function))(x.q, x.k, x.v, **options), device
-        )
+        options: dict[str, Any] = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
+        return lambda x: call_sage(getattr(sage, function), x, **options)
 
 
 class Sage2Fp16Cuda(_Sage2):
@@ -110,6 +109,7 @@ class Sage2Triton(_Sage2):
     name = "sage2_fp16_triton"
     title = "Sage {} Triton"
     function = "sageattn_qk_int8_pv_fp16_triton"
+    serves = ("sage", "sageattention", "varlen")
     takes_mask = True
 
     def runs_on(self, device: Device) -> bool:
@@ -122,23 +122,23 @@ class Sage2Triton(_Sage2):
             reasons.append(Reason("library-version", f"a mask, which {self.label} ignores"))
         return reasons
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         sage, function = importlib.import_module(self.module), self.function
 
         def run(x: Inputs) -> Tensor:
-            kernel, q, k, v, mask = unshielded(getattr(sage, function)), x.q, x.k, x.v, x.mask
+            kernel, mask = getattr(sage, function), x.mask
             if mask is None:
-                return kernel(q, k, v, is_causal=causal, sm_scale=scale)
+                return call_sage(kernel, x, is_causal=causal, sm_scale=scale)
             if mask.dtype == torch.bool:
                 allowed = mask
             else:
                 # The kernel reads a bias in base 2, and gives NaN for -inf over a whole block of keys.
                 allowed = mask > -math.inf
-                mask = (mask.float() * math.log2(math.e)).clamp(min=-6e4).to(q.dtype)
+                mask = (mask.float() * math.log2(math.e)).clamp(min=-6e4).to(x.q.dtype)
             # PyTorch gives zeros for a query that may see no key.
-            return kernel(q, k, v, attn_mask=mask, sm_scale=scale) * allowed.any(-1, keepdim=True)
+            return call_sage(kernel, x, attn_mask=mask, sm_scale=scale).mul_(allowed.any(-1, keepdim=True))
 
-        return for_interpreter(run, device)
+        return run
 
 
 def _quantisation(device: Device) -> dict[str, str]:

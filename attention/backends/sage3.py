@@ -4,7 +4,7 @@ import importlib
 
 from ...runtime.swapping import unshielded
 from ..call import Device
-from .base import Kernel, Run
+from .base import Attend, Kernel
 
 
 class Sage3(Kernel):
@@ -12,6 +12,7 @@ class Sage3(Kernel):
     title = "Sage 3"
     module = "sageattn3"
     library = "SageAttention 3"
+    serves = ("sage",)
     takes_scale = False
     takes_groups = False
     smooths_k = False  # it overwrites k, so it must get the copy that the repair makes
@@ -21,7 +22,7 @@ class Sage3(Kernel):
     def runs_on(self, device: Device) -> bool:
         return device.capability in (120, 121)
 
-    def load(self, scale: float, causal: bool, device: Device) -> Run:
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
         sage = importlib.import_module(self.module)
         # A mean per block of queries needs memory that grows with the square of the tokens.
         return lambda x: unshielded(sage.sageattn3_blackwell)(

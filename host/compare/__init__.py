@@ -16,8 +16,8 @@ from ...diagnostics.report.redact import redact
 from ...faults import errors, join, say
 from ...faults.messages import lines_of, rewritten
 from ...store import settings
-from .. import everywhere
 from ..jobs import node_status, prompts
+from ..patches import patches
 from . import graphs, pictures, run
 from .clock import one_off
 
@@ -70,7 +70,7 @@ class Comparer:
     def _compare(self, graph: graphs.Graph, order: list[str]) -> dict[str, Any]:
         variants, switches = {name: Variant(name) for name in _USES}, settings.read()
         theirs: set[str] = set()  # what other code turns on, as the plain run shows
-        everywhere.prepare()
+        patches.for_a_node()
         for number, name in enumerate(order):
 
             def waiting(share: float | None, number: int = number, name: str = name) -> None:

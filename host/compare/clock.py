@@ -1,13 +1,10 @@
 """Time the steps of a comparison's job by its samplers' progress bars, which wrapper packs use too."""
 
-import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import comfy.model_management
-import comfy.utils
 from comfy_execution.progress import get_progress_state
 from comfy_execution.utils import get_executing_context
 
@@ -25,21 +22,7 @@ class Clock:
         self.share = 0.0  # of the sampler that is running
         self._last: tuple[Any, int, float, float] = (None, 0, 0.0, 0.0)
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        stock = comfy.utils.ProgressBar.update_absolute
-
-        def update(bar: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
-            self._tick(bar, value)
-            return stock(bar, value, *args, **kwargs)
-
-        comfy.utils.ProgressBar.update_absolute = update
-        try:
-            yield
-        finally:
-            comfy.utils.ProgressBar.update_absolute = stock
-
-    def _tick(self, bar: Any, value: int) -> None:
+    def tick(self, bar: Any, value: int) -> None:
         context = get_executing_context()
         if not (context and context.prompt_id == self._job):
             return

@@ -46,19 +46,18 @@ def measure(graph: graphs.Graph, part: prompts.Part, waiting: Callable[[float | 
     validate(graph)
     server, name = PromptServer.instance, str(uuid.uuid4())
     queue, clock, memory = server.prompt_queue, Clock(name, graph), _Memory()
-    prompts.parts[name] = part
+    prompts.parts[name], part.tick = part, clock.tick
     with queue.mutex:
         number, server.number = server.number, server.number + 1
     # With a client of its own, so that no page shows its progress or its previews.
     extra = {"client_id": name, "create_time": int(1000 * time.time())}
     try:
-        with clock.running():
-            queue.put((number, name, graph, extra, [graphs.OUTPUT], {}))
-            while place := _place(name):
-                if place == "running":
-                    memory.look()
-                waiting(clock.share if place == "running" else None)
-                time.sleep(0.05)
+        queue.put((number, name, graph, extra, [graphs.OUTPUT], {}))
+        while place := _place(name):
+            if place == "running":
+                memory.look()
+            waiting(clock.share if place == "running" else None)
+            time.sleep(0.05)
         history = queue.get_history(name).get(name)
     finally:
         _take_back(name)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from ... import shield
 from ...diagnostics import doctor, report
 from ...faults import join, say
 from ...faults.messages import lines_of
@@ -49,7 +48,6 @@ def diagnose(node: str, model: Any, full: bool, stop_on_error: bool) -> tuple[st
 
 def _last_run() -> list[node_status.Shown]:
     """What the guards did in this workflow's latest job that had any, which may be the running one."""
-    shield.finish()
     job = prompts.running()
     own = [
         one

@@ -6,10 +6,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import comfy.model_management
+from comfy_execution.progress import get_progress_state
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ...runtime.host import Host
+from ...runtime.run import Run
 from ...runtime.status import Status
 from .. import memory
 from . import prompts, records, typed_text
@@ -58,16 +60,30 @@ def host_for(node: str, is_own: bool = True) -> Host:
             PromptServer.instance.send_progress_text(node_text(status), node, job.client or None)
         announce()
 
-    check_cancel = comfy.model_management.throw_exception_if_processing_interrupted
-    return Host(
-        report,
-        check_cancel,
-        memory.make_room,
-        memory.unrecorded,
-        prompts.running,
-        node=node,
-        without_user_text=typed_text.cut,
+    check_cancel = (
+        comfy.model_management.throw_exception_if_processing_interrupted if is_own else _check_cancel
     )
+    return Host(
+        report, check_cancel, memory.make_room, memory.unrecorded, prompts.running, _run, node, typed_text.cut
+    )
+
+
+def host_of_running_node() -> Host:
+    """For a guard that has no node of its own."""
+    node = prompts.running().node
+    return (
+        host_for(get_progress_state().dynprompt.get_display_node_id(node), is_own=False) if node else Host()
+    )
+
+
+def _run() -> Run:
+    return prompts.running().run or Run()
+
+
+def _check_cancel() -> None:
+    """It leaves the request standing, since callers of Sage swallow exceptions."""
+    if comfy.model_management.processing_interrupted():
+        raise comfy.model_management.InterruptProcessingException()
 
 
 def announce() -> None:

@@ -1,17 +1,15 @@
 """ComfyUI's queued prompts as jobs: which one is running, where it came from, and how it ended."""
 
 import contextlib
-import functools
 import json
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from comfy_execution.progress import get_progress_state
 from server import PromptServer
 
 from ...runtime.job import Job
+from ...runtime.run import Run
 
 _TAB = "accelguard_tab"
 _NO_ID = "00000000-0000-0000-0000-000000000000"
@@ -28,6 +26,7 @@ class Part:
 
     without: frozenset[str]
     everywhere: frozenset[str]  # the guards for every model, in place of the user's switches
+    tick: Callable[[Any, int], object] = lambda bar, value: None  # hears each progress bar
     job: "Prompt | None" = None  # once it runs
 
 
@@ -43,6 +42,11 @@ class Prompt(Job):
     graph: dict[str, Any] = field(default_factory=dict, repr=False)
     events: dict[str, Any] = field(default_factory=dict, repr=False)  # once it has ended, by name
     passed: frozenset[str] = frozenset()  # once it has ended, the nodes that ran with no error
+    node: str = ""  # the one that is running
+    run: Run | None = None  # that node's
+    is_sampling: bool = False  # with one of ComfyUI's own samplers
+    model_gave_nan: bool = False  # in its latest pass
+    has_background_node: bool = False
     _signatures: dict[str, int] = field(default_factory=dict, repr=False)
 
     @property
@@ -99,29 +103,14 @@ def running() -> Prompt:
         return _running
 
 
+def node_types() -> str:
+    nodes = running().graph.values()
+    return " ".join(sorted({str(node.get("class_type")) for node in nodes if isinstance(node, dict)}))
+
+
 def any_waiting() -> bool:
     """Whether a job is running or queued."""
     return bool(PromptServer.instance.prompt_queue.get_tasks_remaining())
-
-
-def on_end(ended: Callable[[Prompt], object]) -> None:
-    """Call `ended` with each job before it enters the history. ComfyUI has no hook for that."""
-    queue = PromptServer.instance.prompt_queue
-    task_done = queue.task_done
-
-    @functools.wraps(task_done)
-    def after_ours(*args: Any, **kwargs: Any) -> Any:
-        try:
-            job, status = running(), kwargs.get("status") or args[2]
-            job.events = dict(status.messages)
-            nodes = get_progress_state().nodes
-            job.passed = frozenset(node for node, seen in nodes.items() if seen["state"].value == "finished")
-            ended(job)
-        except Exception:  # It would end the thread that runs every job.
-            logging.getLogger("accelguard").exception("AccelGuard could not record the job.")
-        return task_done(*args, **kwargs)
-
-    queue.task_done = after_ours
 
 
 def take_tab(request: Any) -> Any:

@@ -1,9 +1,8 @@
-"""Put a sampling run under the attention guard: its trials, its steps, and starting again."""
+"""Put a model's sampling under the attention guard."""
 
-from collections.abc import Callable
 from typing import Any
 
-from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
+from comfy.patcher_extension import WrappersMP
 
 from ...attention.guard import AttentionGuard
 from ...runtime.host import Host
@@ -16,60 +15,29 @@ _KEY = "accelguard.attention"
 
 def guard_for(model: Any, host: Host, must_be_reached: bool = True, **options: Any) -> AttentionGuard:
     guard = AttentionGuard(**options, family=family_of(model), host=host, exact=exact)
-    guard.must_be_reached = must_be_reached
+    guard.must_be_reached, guard.borrows_k = must_be_reached, True
     return guard
 
 
 def attach(model: Any, guard: AttentionGuard, whole_schedule: bool = False) -> None:
     """`model` is a clone of the caller's own."""
-    others = (0, 0)  # the steps that other samplers take, before this one's and after
 
     def before_loading(
         executor: Any, noise: Any, latent: Any, sampler: Any, sigmas: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        nonlocal others
-        others = _steps_around(sigmas) if whole_schedule else (0, 0)  # before they are copied to the GPU
+        guard.steps_around = _steps_around(sigmas) if whole_schedule else (0, 0)  # before they go to the GPU
         with guard.running():
-            guard.prepare(executor.class_obj.model_patcher.load_device)
+            # Now, while the model has not yet filled the device.
+            guard.selector(guard.kernel).admit(executor.class_obj.model_patcher.load_device, make_room=True)
             return executor(noise, latent, sampler, sigmas, *args, **kwargs)
 
-    def each_step(executor: Any, *args: Any, **kwargs: Any) -> Any:
-        return guard.step(executor, *args, **kwargs)
-
-    def sample(
-        executor: Any,
-        guider: Any,
-        sigmas: Any,
-        extra_args: dict[str, Any],
-        callback: Callable[..., Any] | None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        options, (before, after) = extra_args["model_options"]["transformer_options"], others
-        end = before + len(sigmas) - 1
-        # Added now, so that they come last: a step cache then never sees a result that is to be redone.
-        # The outer one covers ControlNets, and models that offer no inner one.
-        for place in (WrappersMP.CALC_COND_BATCH, WrappersMP.DIFFUSION_MODEL):
-            add_wrapper_with_key(place, _KEY, each_step, options)
-        runs = 0
-
-        def step_done(index: int, *rest: Any) -> Any:
-            guard.at_step(min(before + index + 2, end), end + after, end)
-            return callback(index, *rest) if callback else None
-
-        def from_the_start() -> Any:
-            nonlocal runs
-            runs += 1
-            if runs > 1 and "easycache" in options:
-                options["easycache"].reset()
-            guard.at_step(before + 1, end + after, end)
-            return executor(guider, sigmas, dict(extra_args), step_done, *args, **kwargs)
-
+    def sample(executor: Any, guider: Any, *args: Any, **kwargs: Any) -> Any:
         with (
             keeping_own_choices(guider.inner_model.diffusion_model, ours) as guard.usage.own_layers,
             swapped(controlnets.swaps(guider.conds, override(guard, None))),
+            guard.expecting_calls(),
         ):
-            return guard.job(from_the_start)
+            return executor(guider, *args, **kwargs)
 
     options = model.model_options.setdefault("transformer_options", {})
     options[KEY] = ours = override(guard, options.get(KEY))

@@ -47,14 +47,14 @@ def override(guard: AttentionGuard, earlier: Attention | None) -> Attention:
 
     def attend(func: Attention, q: Tensor, k: Tensor, v: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         inputs, low_precision, merge = _read(q, k, v, *args, **kwargs)
-        out = guard.serve(inputs, low_precision)
+        out = guard.take(inputs, low_precision)
         return _declined(func, q, k, v, args, kwargs) if out is None else _shaped(out, merge)
 
     def attend_held(q: Any, k: Any, v: Any, *args: Any, **kwargs: Any) -> Tensor:
         """q, k and v come in containers that alone own them (ComfyUI pull request 16418)."""
         inputs, low_precision, merge = _read(q.peek(), k.peek(), v.peek(), *args, **kwargs)
         inputs.let_go = lambda: (q.take(), k.take(), v.take())
-        out = guard.serve(inputs, low_precision)
+        out = guard.take(inputs, low_precision)
         if out is None:
             return _declined(stock.optimized_attention, q.take(), k.take(), v.take(), args, kwargs)
         if not inputs.released:

@@ -20,10 +20,11 @@ from ...runtime import background
 from ...runtime.status import Status
 from ...store import jobs, journal, settings, verdicts
 from ...store.typed import decode
-from .. import everywhere, prestartup
+from .. import prestartup
 from ..compare import Comparer
 from ..compare.graphs import UnfitError
 from ..jobs import failures, node_status, records
+from ..patches import patches
 from .checks import Checker, Result, clear_cards
 
 _FIELDS = ("id", "severity", "title", "evidence", "impact", "fix")
@@ -118,7 +119,7 @@ def change_settings(switches: dict[str, bool]) -> dict[str, Any]:
     saved = settings.change(**switches)
     if "shield" in switches and prestartup.raised:
         (shield.enable if switches["shield"] else shield.disable)()
-    everywhere.apply()
+    patches.follow_settings()
     _settings.cache_clear()
     node_status.announce()
     return {**_settings(), "saved": saved}

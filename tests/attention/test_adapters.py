@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from accelguard.attention import CHOICES, AttentionGuard, families
-from accelguard.attention.backends import candidates, pytorch
+from accelguard.attention import AttentionGuard, families
+from accelguard.attention.backends import candidates, choices, pytorch
 from accelguard.attention.call import Call, Device, Inputs
 from support import sage
 from support.graphs import distance
@@ -54,7 +54,7 @@ def test_sage_1_is_not_tried_where_it_may_hang_the_card(device, tried):
 
 
 def test_every_named_choice_has_one_adapter():
-    for name in set(CHOICES) - {"auto", "sage", "pytorch"}:
+    for name in set(choices()) - {"auto", "sage", "pytorch"}:
         assert [kernel.name for kernel in candidates(name)] == [name]
 
 
@@ -83,7 +83,7 @@ def test_trouble_is_per_kernel_and_per_gpu():
 
 
 def test_a_named_pytorch_back_end_is_exact():
-    flash = next(kernel for kernel in pytorch.backends() if kernel.name == "pytorch_flash")
+    flash = pytorch.Flash()
     made = inputs()
     out = flash.load(0.1, True, Device("cpu"))(Inputs(*made))
     assert distance(out, reference(*made, scale=0.1, is_causal=True)) < 1e-3

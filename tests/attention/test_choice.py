@@ -146,12 +146,12 @@ def test_auto_takes_a_faster_kernel_and_keeps_to_its_choice(release):
 @pytest.mark.parametrize("family", ["cogvideox-1.5", "wan-fp8"])
 def test_reported_trouble_buys_verification_and_costs_no_speed(spoil, monkeypatch, home, family):
     """An exact back end that is a little faster than the plain path must not win over a far faster Sage."""
-    (backend, *_), made = pytorch.backends(), inputs(64, heads=1, size=32)
+    backend, made = pytorch.CuDnn(), inputs(64, heads=1, size=32)
     backend.runs_on = lambda device: True
     backend.load = lambda *_: (
         lambda x: time.sleep(0.4) or pytorch.exact(x.q, x.k, x.v, None, False, None, False)
     )
-    monkeypatch.setattr(pytorch, "backends", lambda: [backend])
+    monkeypatch.setattr(pytorch, "CuDnn", lambda: backend)
     guard = AttentionGuard(family=family, exact=slow_exact, verify_every=100)
     guard.step(guard, *made)
     assert ran(guard) == {"sage1": 1}

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from accelguard.attention import AttentionGuard
+from accelguard.attention import AttentionGuard, verifier
 from accelguard.runtime.guard import GuardError
 from support.graphs import distance
 from support.sage import faults, inputs, ran, reference, repairs
@@ -204,7 +204,8 @@ def test_a_lost_context_stops_the_job_and_the_kernel_is_avoided_next_time(spoil,
     assert (len(calls), faults(guard)) == (5, ["gpu-context-lost"])
 
 
-def test_calls_on_their_own_give_up_after_three_wrong_results(spoil):
+def test_a_kernel_that_is_never_right_is_given_up(spoil, monkeypatch):
+    monkeypatch.setattr(verifier, "FIRST_CALLS", 3)
     calls = spoil(lambda out, number: out * 2)
     guard, made = AttentionGuard("sage"), inputs(64, heads=1)
     assert all(distance(guard(*made), reference(*made)) < 0.005 for _ in range(6))

@@ -8,9 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from accelguard.attention import TOLERANCE, AttentionGuard, op, verify
-from accelguard.attention.backends import sage1
+from accelguard.attention import AttentionGuard, op, verify
 from accelguard.attention.call import Inputs
+from accelguard.attention.defaults import TOLERANCE
 from accelguard.runtime import comparing
 from accelguard.runtime.host import Host
 from support import sage, trained
@@ -88,7 +88,7 @@ def test_verifying_a_long_video_is_under_a_hundredth_of_its_attention():
     x, guard = Inputs(*torch.empty(3, 1, 40, 32760, 128, device="meta")), AttentionGuard()
     whole = flops(lambda: guard.run_exact(x))
     assert 0 < flops(lambda: verify.reference(x)) < 0.01 * whole
-    assert 0 < flops(lambda: op.in_windows(guard.run_exact, x)) < 0.01 * whole
+    assert 0 < flops(lambda: verify.in_windows(guard.run_exact, x)) < 0.01 * whole
 
 
 def test_while_a_graph_is_compared_every_key_and_value_still_counts():
@@ -150,7 +150,6 @@ def test_no_healthy_layer_of_a_trained_model_is_refused(release, tmp_path, monke
         core = sage.altered(tmp_path / "sage", "") / "sageattention/core.py"
         core.write_text(core.read_text().replace("[64, 96, 128]", "[64, 96, 128, 256]"))
         sage.use(monkeypatch, tmp_path / "sage")
-        monkeypatch.setattr(sage1.Sage1, "head_sizes", (64, 96, 128, 256))
     guard, calls = AttentionGuard("sage", on_failure="stop"), trained.attention_calls(name)
     calls = [call for call in calls if call[1].shape[2] >= 64]  # Sage 1 declines DDPM's one layer of 16 keys
     for q, k, v, options in calls:

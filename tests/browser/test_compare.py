@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from support import browser
 from support.comfy import Comfy, find_pack, sage_release, shared_folder
 from support.graphs import node, sampling
+from support.needs import lacks
 
 pytestmark = [pytest.mark.browser, pytest.mark.host]
 
@@ -102,7 +103,7 @@ def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy,
 
 def test_another_packs_nodes_are_compared_through_the_shield_and_no_run_gets_anothers_result(comfy):
     if not find_pack("ComfyUI-KJNodes"):
-        pytest.skip("no KJNodes: set COMFYUI_PACKS_DIR to the folder that holds it")
+        lacks("other packs", "set COMFYUI_PACKS_DIR to a folder with KJNodes")
     options = {"backend": "inductor", "fullgraph": False, "mode": "default", "dynamic": "true"}
     options |= {
         "compile_transformer_blocks_only": True,

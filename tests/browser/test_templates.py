@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 pytestmark = [pytest.mark.browser, pytest.mark.host]
 
-_SHRINK = """(model) => {
+SHRINK = """(model) => {
     const graph = app.graph;
     const standIns = { CLIPLoader: "StandInTextEncoder", DualCLIPLoader: "StandInTextEncoder" };
     standIns.CheckpointLoaderSimple = "StandInCheckpoint";
@@ -66,7 +66,7 @@ def test_a_guarded_template_runs(page, server, name, model, guards):
         path=server.base / "input/start.png", clip={"x": 0, "y": 0, "width": 64, "height": 64}
     )
     open_template(page, name)
-    page.js(_SHRINK, model)
+    page.js(SHRINK, model)
     job = page.run()["prompt_id"]
     page.toasts()
     (output,) = server.get(f"/history/{job}")[job]["outputs"].values()

@@ -5,22 +5,24 @@ import os
 import pytest
 import torch
 
-from accelguard.attention import CHOICES, AttentionGuard, trial
-from accelguard.attention.backends import candidates
+from accelguard.attention import AttentionGuard, trial
+from accelguard.attention.backends import candidates, choices
 from accelguard.attention.call import Inputs, call_of
 from accelguard.compile import guarded_compile
 from support.comfy import shared_folder
 from support.compiling import InPlace, Stack, agrees, faults, figures, tokens
 from support.graphs import distance
+from support.needs import lacks
 from support.sage import inputs, ran, reference
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(
-        not (os.environ.get("ACCELGUARD_TEST_GPU") and torch.cuda.is_available()),
-        reason="needs a GPU and ACCELGUARD_TEST_GPU=1: run benchmarks/gpu.py",
-    ),
-]
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu():
+    if not (os.environ.get("ACCELGUARD_TEST_GPU") and torch.cuda.is_available()):
+        lacks("a GPU", "on one, run benchmarks/gpu.py")
+
 
 CASES = {
     "float16": lambda q, k, v: (q, k, v, {}),
@@ -40,7 +42,7 @@ def shared_trials(monkeypatch):
     monkeypatch.setenv("ACCELGUARD_HOME", str(shared_folder("gpu")))
 
 
-@pytest.fixture(params=[name for name in CHOICES if name not in ("auto", "sage", "pytorch")])
+@pytest.fixture(params=[name for name in choices() if name not in ("auto", "sage", "pytorch")])
 def guard(request):
     if request.param not in trial.usable("cuda:0"):
         pytest.skip(f"{request.param} is not installed, or not made for this GPU")

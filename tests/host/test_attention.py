@@ -99,15 +99,15 @@ def test_late_nan_is_redone_and_every_run_gives_the_same_latent(comfy, fail_at):
 
 
 @pytest.mark.parametrize("cache_first", [True, False])
-def test_a_step_cache_never_sees_the_bad_step(comfy, fail_at, cache_first):
+def test_a_step_cache_keeps_nothing_of_the_bad_step(comfy, fail_at, cache_first):
     cache = {
         "cache": node("EasyCache", reuse_threshold=3.0, start_percent=0.0, end_percent=1.0, verbose=False)
     }
     fail_at(8 + 3)
     job, error = both(comfy, "flux", cache | SAGE if cache_first else SAGE | cache, cache, steps=6)
     assert error < 0.005
-    assert "Model steps redone: 1" in job.text("guard")
-    assert "skipped 0/" not in job.log
+    assert "Sampling was started again" in job.text("guard")
+    assert "skipped 0/" not in job.log.rpartition("EasyCache enabled")[2]
 
 
 def test_stop_gives_a_clear_error(comfy, fail_at):
@@ -136,8 +136,9 @@ def test_of_two_guards_the_later_one_counts(comfy):
 
 
 def test_nan_from_elsewhere_is_not_blamed_on_the_kernel(comfy):
-    job = comfy.finish(sampling("flux", {"patch": node("TestPatch", kind="nan", amount=1.0)} | SAGE, **SMALL))
-    assert "the kernel is not the cause" in job.text("guard")
+    job = comfy.run(sampling("flux", {"patch": node("TestPatch", kind="nan", amount=1.0)} | SAGE, **SMALL))
+    found = {one["id"] for one in job.guard("guard")["findings"]}
+    assert (job.outcome, found) == ("error", {"attention-not-the-cause", "sampler-not-finite"})
 
 
 @pytest.mark.parametrize("patch_first", [True, False])

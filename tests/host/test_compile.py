@@ -9,6 +9,7 @@ import torch
 from support.comfy import SUPPORT, Comfy, find_pack, sage_release, shared_folder
 from support.forms import ARGS, FORMS, GGUF_PACK, in_form
 from support.graphs import distance, node, sampling
+from support.needs import lacks
 
 pytestmark = pytest.mark.host
 
@@ -149,7 +150,7 @@ def through_both(comfy, model, form, **options):
 @pytest.mark.parametrize(("model", "kinds"), [("wan_4", 1), ("flux", 2)])
 def test_every_form_compiles_and_a_new_lora_strength_or_size_builds_nothing(comfy, model, kinds, form):
     if form == "gguf" and not find_pack(GGUF_PACK):
-        pytest.skip(f"no {GGUF_PACK}: set COMFYUI_PACKS_DIR to the folder that holds it")
+        lacks("other packs", f"set COMFYUI_PACKS_DIR to a folder with {GGUF_PACK}")
     first = through_both(comfy, model, form, steps=1)
     assert graphs_built(first) <= kinds
     changed = through_both(comfy, model, form, steps=1, lora="-other", strength=3.0)

@@ -1,6 +1,5 @@
 """Workflows with no node of ours, in a real ComfyUI with the real KJNodes and CogVideoXWrapper."""
 
-import contextlib
 import json
 import urllib.error
 import uuid
@@ -9,76 +8,32 @@ import pytest
 import torch
 
 from support import sage
-from support.comfy import SUPPORT, Comfy, find_pack, sage_release, shared_folder
+from support.comfy import SUPPORT, Comfy, sage_release, shared_folder
 from support.graphs import distance, node, sampling
+from support.packs import KJ_SAGE, STOCK_COMPILE, cogvideox, ids, kj_compile, switched, with_packs
 from support.vae_graphs import coding
 
 pytestmark = pytest.mark.host
 
 SMALL = {"width": 128, "height": 128}
 NO_COMPILER = {"CXX": "/nowhere/g++", "TRITON_INTERPRET": "1"}
-KJ_SAGE = {"kj": node("PathchSageAttentionKJ", sage_attention="auto")}
-STOCK_COMPILE = {"stock": node("TorchCompileModel", backend="inductor")}
-# While the file exists, the kernel gives NaN on the call that it names.
-LATE_FAULT = """
-    import functools, os, pathlib
-    _real, _switch, _seen = sageattn, pathlib.Path(os.environ["FAULT_SWITCH"]), []
-    @functools.wraps(_real)
-    def sageattn(q, k, v, **options):
-        _seen.append(_switch.exists() and _switch.read_text())
-        bad = _seen[-1] and _seen.count(_seen[-1]) == int(_seen[-1].split()[0])
-        return _real(q, k, v, **options) * (float("nan") if bad else 1)
-"""
-
-
-def kj_compile(fullgraph=False):
-    inputs = {"backend": "inductor", "fullgraph": fullgraph, "mode": "default", "dynamic": "true"}
-    inputs |= {"compile_transformer_blocks_only": True, "dynamo_cache_size_limit": 64}
-    return {"kj compile": node("TorchCompileModelAdvanced", **inputs, debug_compile_keys=False)}
-
-
-def cogvideox(mode, compile=""):
-    model = node("TestCogVideoX", attention_mode=mode, compile=compile, nonce=uuid.uuid4().hex)
-    return {"cog": model, "save": node("SaveLatent", samples=["cog", 0], filename_prefix="cog")}
-
-
-def with_packs(base, **options):
-    packs = [find_pack(name) for name in ("ComfyUI-KJNodes", "ComfyUI-CogVideoXWrapper")]
-    if not all(packs):
-        pytest.skip("no KJNodes or CogVideoXWrapper: set COMFYUI_PACKS_DIR to the folder that holds them")
-    return Comfy(base, packs=[*packs, SUPPORT / "shield_nodes", SUPPORT / "vae_nodes"], **options)
 
 
 def process(comfy):
     return comfy.finish({"look": node("TestProcess", nonce=uuid.uuid4().hex)}).outputs["look"]
 
 
-def ids(guard):
-    return [found["id"] for found in guard["findings"]]
-
-
-@contextlib.contextmanager
-def switched(comfy, **switches):
-    assert comfy.post("/accelguard/settings", switches)["saved"]
-    try:
-        yield
-    finally:
-        comfy.post("/accelguard/settings", {name: not on for name, on in switches.items()})
-
-
 @pytest.fixture(scope="module")
 def comfy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shield")
-    env = {"TRITON_INTERPRET": "1", "FAULT_SWITCH": str(folder / "switch")}
-    env["TORCHINDUCTOR_CACHE_DIR"] = str(shared_folder("inductor"))
-    with with_packs(folder / "base", env=env, path=[sage.altered(folder / "sage", LATE_FAULT)]) as server:
-        server.switch = folder / "switch"
+    env = {"TRITON_INTERPRET": "1", "TORCHINDUCTOR_CACHE_DIR": str(shared_folder("inductor"))}
+    with with_packs(folder, env=env, path=[sage_release("1.0.6")]) as server:
         yield server
 
 
 def test_one_line_says_that_the_shield_is_on_and_nothing_is_turned_on(comfy):
     assert comfy.log.count("the shield is on") == 1 and "Torch already imported" not in comfy.log
-    assert process(comfy)["changed"] == ["compile", "sageattn", "meta_path"]
+    assert process(comfy)["changed"] == ["compile", "sample", "sageattn", "meta_path"]
     assert comfy.finish(sampling("wan", **SMALL)).record is None
 
 
@@ -106,22 +61,6 @@ def test_a_patch_added_after_kjnodes_has_compiled_takes_effect(comfy):
         assert job.guard("sampler")["summary"].startswith("Compiled 2 of 2 blocks")
         latents.append(job.latent)
     assert distance(*latents) > 0.005
-
-
-def test_a_late_nan_names_its_node_and_the_same_job_again_is_right(comfy):
-    graph = sampling("wan", KJ_SAGE, width=128, height=128, steps=5)
-    plain = comfy.finish(sampling("wan", **SMALL, steps=5))
-    comfy.switch.write_text("70 first")
-    first = comfy.finish(graph)
-    comfy.switch.write_text("70 again")
-    again = comfy.finish(graph)  # the very same graph, which ComfyUI would take from its cache
-    comfy.switch.unlink()
-    assert not first.latent.isfinite().all()
-    assert "in node sampler" in first.guard("sampler")["findings"][0]["evidence"]
-    assert ids(first.guard("sampler"))[0] == "shield-found-late"
-    assert distance(again.latent, plain.latent) < 0.005 and "shield-found-late" not in ids(
-        again.guard("sampler")
-    )
 
 
 def test_every_model_and_its_controlnet_get_the_attention_guard_unless_a_node_wins(comfy):

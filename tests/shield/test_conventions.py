@@ -8,12 +8,13 @@ import pytest
 import torch
 
 from accelguard import shield
+from accelguard.attention import AttentionGuard, layers
 from accelguard.attention.call import Device
-from accelguard.shield import sage as guard_module
 from support import sage
 from support.comfy import shared_folder
 from support.graphs import distance
 from support.hazards import INT8_ERROR
+from support.needs import lacks
 from support.sage import faults, inputs, ran, reference, repairs
 from support.shielding import bare, finished, served
 
@@ -151,7 +152,7 @@ def packed(*lengths, dtype=torch.float16):
 
 @pytest.mark.parametrize("more", [(), (False, 0.125)], ids=["HunyuanVideoWrapper", "SeedVR2"])
 def test_healthy_packed_sequences_keep_every_bit(library, monkeypatch, more):
-    monkeypatch.setattr(guard_module, "FIRST_CALLS", 1)
+    monkeypatch.setattr(layers, "FIRST_CALLS", 1)
     arguments, right = packed(128, 64)
     wanted = bare(library.sageattn_varlen, *arguments, *more)
     assert all(torch.equal(library.sageattn_varlen(*arguments, *more), wanted) for _ in range(2))
@@ -197,3 +198,18 @@ def test_a_call_inside_compiled_code_is_shielded_and_counted_once(library, aroun
     assert [(status.state, status.findings) for status in statuses.values()] == [("working", ())] * 2
     assert statuses["attention"].figures["calls"] == statuses["attention"].figures["kernels"][0]["calls"] == 2
     torch.compiler.reset()
+
+
+@pytest.mark.parametrize(("largest", "kernel"), [(256, "sage2_fp16_triton"), (128, "head-size")])
+def test_head_size_256_is_for_the_installed_build_to_say(tmp_path, monkeypatch, largest, kernel):
+    """woct0rdho's source takes it, and thu-ml's does not."""
+    core = sage.sage_2(tmp_path, sm=86) / "sageattention/core.py"
+    source = core.read_text()
+    if "head_dim_og > 256" not in source:
+        lacks("Sage 2's source", "head size 256 is only in woct0rdho's")
+    core.write_text(source.replace("head_dim_og > 256", f"head_dim_og > {largest}"))
+    sage.use(monkeypatch, tmp_path)
+    function = importlib.import_module("sageattention").sageattn_qk_int8_pv_fp16_triton
+    made, guard = inputs(128, size=256, heads=1), AttentionGuard("sage2_fp16_triton", on_failure="stop")
+    assert all(distance(attend(*made), reference(*made)) < 0.05 for attend in (function, guard))
+    assert [(ran(one), faults(one)) for one in (finished(), guard)] == [({kernel: 1}, [])] * 2

@@ -3,7 +3,6 @@
 import importlib.util
 import inspect
 import os
-import shutil
 import subprocess
 import sys
 
@@ -11,11 +10,12 @@ import pytest
 import torch
 
 from accelguard import shield
-from accelguard.attention import AttentionGuard
-from accelguard.shield import sage as guard_module
+from accelguard.attention import AttentionGuard, layers, selection, verify
+from accelguard.runtime import background, run
+from accelguard.runtime.guard import GuardError
 from accelguard.shield import wrappers
+from accelguard.shield.session import session
 from support import sage
-from support.comfy import shared_folder
 from support.graphs import distance
 from support.hazards import DECLINED, INT8_ERROR, REPAIRED, heads_last
 from support.sage import faults, inputs, ran, reference, repairs
@@ -46,7 +46,7 @@ def test_a_hazard_gives_the_right_result(library, name):
 )
 @pytest.mark.parametrize("options", [{}, {"smooth_k": False}, {"is_causal": True}], ids=str)
 def test_a_healthy_call_keeps_every_bit_when_verified_and_when_settled(library, monkeypatch, dtype, options):
-    monkeypatch.setattr(guard_module, "FIRST_CALLS", 1)
+    monkeypatch.setattr(layers, "FIRST_CALLS", 1)
     q, k, v = torch.cat(inputs(128, heads=1, dtype=dtype), 3).chunk(3, 3)  # as from one fused layer
     wanted = bare(library.sageattn, q, k, v, **options).to(dtype)
     assert all(torch.equal(library.sageattn(q, k, v, **options), wanted) for _ in range(2))
@@ -56,15 +56,29 @@ def test_a_healthy_call_keeps_every_bit_when_verified_and_when_settled(library, 
 
 @RELEASES
 def test_the_signature_is_kept_and_the_switch_puts_the_function_back(library):
-    door, original = library.sageattn, library.core.sageattn
-    assert door is not original and inspect.signature(door) == inspect.signature(original)
-    assert (door.__name__, door.__doc__) == (original.__name__, original.__doc__)
+    wrapper, original = library.sageattn, library.sageattn.accelguard_original
+    assert wrapper is not original and inspect.signature(wrapper) == inspect.signature(original)
+    assert (wrapper.__name__, wrapper.__doc__) == (original.__name__, original.__doc__)
     shield.disable()
-    assert library.sageattn is original and not hasattr(torch.compile, "accelguard_original")
+    assert library.sageattn is library.core.sageattn is original and not hasattr(
+        torch.compile, "accelguard_original"
+    )
     assert not any("shield" in type(finder).__module__ for finder in sys.meta_path)
     with pytest.raises((AssertionError, UnboundLocalError, TypeError, ValueError)):
-        door(*inputs(128, size=160)).shape  # noqa: B018
+        wrapper(*inputs(128, size=160)).shape  # noqa: B018
     assert shield.finish() == []
+
+
+@RELEASES
+def test_a_function_from_where_it_is_defined_is_shielded_too(library):
+    from sageattention.core import sageattn
+
+    made = inputs(128, dtype=torch.float16)
+    made[2] *= 2e4 / made[2].abs().max()
+    made[2].abs_()  # Sums of V overflow in float16.
+    assert not bare(sageattn, *made).isfinite().all()
+    assert distance(sageattn(*made), reference(*made)) < INT8_ERROR
+    assert served() == {"sage1": 1}
 
 
 def test_a_library_that_is_not_installed_stays_absent():
@@ -104,7 +118,7 @@ def test_a_fault_in_the_shield_lets_the_call_through_and_a_wrong_call_keeps_its_
     from accelguard.attention.backends.base import said_to_be_cuda
 
     q, k, v = inputs(128)
-    monkeypatch.setattr(guard_module.sage_routes, "find", None)
+    monkeypatch.setattr(selection.Selector, "routes_as_asked", None)
     assert torch.equal(library.sageattn(said_to_be_cuda(q), k.clone(), v), bare(library.sageattn, q, k, v))
     assert faults(finished()) == ["shield-failed"]
 
@@ -123,14 +137,12 @@ def test_a_card_that_the_pack_does_not_know_keeps_its_kernel(library, monkeypatc
 def spoilt(library, monkeypatch, home):
     """The real kernel's first result, which `change(out, call number)` passes on. The state is the test's."""
     made = inputs(64, heads=1)
-    library.sageattn(*made)
-    shield.finish()
-    shutil.copytree(shared_folder("healthy-sage"), home)
+    monkeypatch.setattr(run, "BUDGET", 0.0)  # Else the clock would choose the calls to compare.
     monkeypatch.setenv("ACCELGUARD_HOME", str(home))
     right = bare(library.sageattn, *made)
 
     def install(change):
-        calls = []
+        calls = install.calls = []
 
         def sageattn(q, k, v, sm_scale=None, smooth_k=True, **options):
             calls.append(None)
@@ -145,7 +157,7 @@ def spoilt(library, monkeypatch, home):
 
 def test_most_settled_calls_do_not_wait_for_the_device(spoilt, monkeypatch):
     call, made, waited = spoilt(lambda out, number: out), inputs(64, heads=1), []
-    for _ in range(guard_module.FIRST_CALLS):
+    for _ in range(layers.FIRST_CALLS):
         call()
     for name in ("__float__", "__bool__", "item", "tolist"):
         read = getattr(torch.Tensor, name)
@@ -161,10 +173,12 @@ def test_most_settled_calls_do_not_wait_for_the_device(spoilt, monkeypatch):
     [lambda out, n: out * torch.nan if n == 70 else out, lambda out, n: -out if n >= 70 else out],
     ids=["NaN once", "wrong from then on"],
 )
-def test_a_result_that_is_found_late_is_told_and_the_next_run_is_right(spoilt, change):
+def test_a_script_is_stopped_by_a_result_that_is_found_late_and_its_next_run_is_right(spoilt, change):
     call = spoilt(change)
-    assert sum(call() < INT8_ERROR for _ in range(100)) < 100
-    assert "shield-found-late" in faults(finished())
+    with pytest.raises(GuardError, match="shield-found-late"):
+        assert sum(call() < INT8_ERROR for _ in range(100)) < 100
+        shield.finish()
+    shield.finish()
 
     call = spoilt(change)
     assert all(call() < INT8_ERROR for _ in range(100))
@@ -180,10 +194,41 @@ def test_one_bad_layer_in_the_first_pass_costs_only_itself(spoilt):
     assert (ran(guard), set(faults(guard))) == ({"sage1": 90, "wrong-result": 10}, {"attention-wrong-result"})
 
 
-def test_a_kernel_that_crashes_in_its_trial_is_never_called_here(tmp_path, monkeypatch):
+def test_healthy_layers_keep_the_kernel_after_many_bad_ones_in_a_row(spoilt):
+    call = spoilt(lambda out, n: -out if number < 10 else out)
+    for number in range(20):
+        assert call() < INT8_ERROR, number
+    assert served() == {"wrong-result": 10, "sage1": 10}
+
+
+def test_an_inaccurate_call_costs_one_kernel_and_one_reference(spoilt, monkeypatch):
+    call, made, real = spoilt(lambda out, n: -out), [], verify.reference
+    monkeypatch.setattr(verify, "reference", lambda x: made.append(x) or real(x))
+    assert call() < 0.001
+    assert (len(spoilt.calls), len(made)) == (1, 1)
+
+
+def test_the_first_call_waits_for_no_child(library, monkeypatch, home):
+    monkeypatch.setenv("ACCELGUARD_HOME", str(home))  # where no trial is remembered
+    started = []
+    monkeypatch.setattr(background, "start", started.append)
+    made = inputs(128)
+    assert torch.equal(library.sageattn(*made), bare(library.sageattn, *made))
+    guard = finished()
+    assert (started, ran(guard), faults(guard)) == ([], {"sage1": 1}, [])
+
+
+def tried_while_idle():
+    session.try_kernels(torch.device("cpu"))
+    (trial,) = background.unfinished()
+    assert trial.done.wait(180)
+
+
+def test_a_kernel_that_crashed_in_its_trial_is_never_called_here(tmp_path, monkeypatch):
     sage.use(monkeypatch, sage.altered(tmp_path / "site", "def sageattn(*_, **__): __import__('os').abort()"))
     from sageattention import sageattn
 
+    tried_while_idle()
     made = inputs(128)
     assert distance(sageattn(*made), reference(*made)) < 0.001
     assert faults(finished()) == ["native-crash"]
@@ -196,6 +241,7 @@ def test_a_trial_that_finds_no_memory_does_not_take_sage_away(tmp_path, monkeypa
     )
     from sageattention import sageattn
 
+    tried_while_idle()
     made = [*map(heads_last, inputs(128))]
     assert torch.equal(sageattn(*made), bare(sageattn, *made))
     assert served() == {"sage1": 1}
@@ -206,7 +252,7 @@ def test_a_script_that_never_calls_finish_ends_cleanly():
     source = (
         "from accelguard import shield; shield.enable(); import atexit, torch, sageattention\n"
         "sageattention.sageattn(*torch.randn(3, 1, 2, 128, 64).half())\n"
-        "from accelguard.shield import runs; (guard,) = runs._guards.values()\n"
+        "from accelguard.shield.session import session; (guard,) = session._guards.values()\n"
         "atexit._run_exitfuncs(); print(guard.in_run, guard.status().state)"
     )
     env = os.environ | {"TRITON_INTERPRET": "1"}

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from .comfy import SUPPORT, Comfy
+from .needs import lacks
 
 PAGE_NODES = SUPPORT.parent / "browser/page_nodes"
 PATIENCE_MS = 120_000
@@ -50,7 +51,7 @@ def newest_frontend():
     default = Path.home() / ".cache/accelguard-tests/frontend"
     folder = Path(os.environ.get("COMFYUI_FRONTEND_DIR") or default, "comfyui_frontend_package/static")
     if not folder.is_dir():
-        pytest.skip(f"no newest frontend: pip install --no-deps --target {default} comfyui-frontend-package")
+        lacks("the newest frontend", f"pip install --no-deps --target {default} comfyui-frontend-package")
     return folder
 
 
@@ -71,7 +72,7 @@ class FixedPortComfy(Comfy):
 def chromium():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
-        pytest.skip("no chromium on PATH")
+        lacks("Chromium", "put it on the PATH")
     playwright = pytest.importorskip("playwright.sync_api")
     playwright.expect.set_options(timeout=PATIENCE_MS)
     # The frontend asks outside hosts for news and fonts; a test must reach only its own server.

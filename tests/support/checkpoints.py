@@ -167,6 +167,10 @@ def main(comfy_folder, target, wide=""):
         if name in ("wan", "wan_4", "flux"):
             save(lora(tensors), "loras", name)
             save(lora(tensors, rank=3, norms=True), "loras", f"{name}-other")
+        if name == "wan":
+            damaged = lora(tensors)
+            damaged["diffusion_model.blocks.3.ffn.0.lora_up.weight"][0, 0] = torch.nan
+            save(damaged, "loras", "wan-nan")
         if name in ("wan_4", "flux"):
             for form, config in list(QUANTISED.items())[: 2 if wide else None]:
                 stored, layers = quantised(tensors, config)

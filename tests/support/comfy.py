@@ -17,7 +17,7 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pytest
+from .needs import lacks
 
 SUPPORT = Path(__file__).resolve().parent
 PACK = SUPPORT.parent.parent
@@ -36,13 +36,13 @@ def find_comfy():
     ):
         if (folder / "main.py").is_file() and (folder / "comfy").is_dir():
             return folder
-    pytest.skip("no ComfyUI found: set COMFYUI_DIR to an install")
+    lacks("ComfyUI", "set COMFYUI_DIR to an install")
 
 
 def find_old_comfy():
     folder = Path(os.environ.get("COMFYUI_OLD_DIR") or f"{find_comfy()}-0.3.64")
     if not (folder / "main.py").is_file():
-        pytest.skip("no ComfyUI 0.3.64 found: set COMFYUI_OLD_DIR to an install")
+        lacks("ComfyUI 0.3.64", "set COMFYUI_OLD_DIR to an install")
     return folder
 
 
@@ -66,7 +66,7 @@ def sage_release(version):
     """A folder for PYTHONPATH that holds this release, so that no environment has to change."""
     folder = Path(sys.prefix, "sage", version)
     if not folder.is_dir():
-        pytest.skip(f"sageattention {version} is not set up: run the tests with scripts/run.py")
+        lacks("Sage 1", f"run the tests with scripts/run.py, which sets up {version}")
     return folder
 
 

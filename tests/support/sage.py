@@ -9,11 +9,11 @@ import sys
 import textwrap
 from pathlib import Path
 
-import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from .comfy import SUPPORT, sage_release
+from .needs import lacks
 
 
 def forget_sage():
@@ -43,7 +43,7 @@ def sage_2(target, version="2.2.0", *, sm=0, cuda=128, built=WINDOWS_BUILD, nan_
     """Sage 2's real Python and Triton code, over stand-ins for the extensions that `built` names."""
     source = Path(os.environ.get("SAGEATTENTION_DIR") or Path.home() / "comfy/SageAttention", "sageattention")
     if not (source / "triton").is_dir():
-        pytest.skip("Sage 2 is not on PyPI: set SAGEATTENTION_DIR to a checkout of its source")
+        lacks("Sage 2's source", "it is not on PyPI, so set SAGEATTENTION_DIR to a checkout")
     package = shutil.copytree(source, target / "sageattention")
     for file in package.glob("*.py"):
         text = file.read_text().replace("torch.cuda.set_device(v.device)", "pass")

@@ -2,11 +2,11 @@
 
 import functools
 
-import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
 from .comfy import PACK
+from .needs import lacks
 
 
 def _picture(side):
@@ -66,7 +66,7 @@ def load(name):
     try:
         model, run = MODELS[name]()
     except OSError as error:
-        pytest.skip(f"the model hub did not serve {name}: {error}")
+        lacks("the model hub", f"it did not serve {name}: {error}")
     return model.eval().requires_grad_(False), run
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from .needs import lacks
+
 PACK = Path(__file__).resolve().parent.parent.parent
 DEFAULT = Path.home() / ".cache/accelguard-wine/python/python.exe"
 # A Windows program must not be led to this machine's compilers or to the test run's own settings.
@@ -89,5 +91,5 @@ def wine():
     if named:
         assert python.is_file(), f"ACCELGUARD_WINE_PYTHON={named} is not a file"
     if not (shutil.which("wine") and python.is_file()):
-        pytest.skip("no Windows Python under Wine: see docs/wine.md")
+        lacks("Wine", "see docs/wine.md")
     return Wine(python, Path(os.environ.get("WINEPREFIX") or python.parent.parent / "prefix"))

@@ -1,6 +1,5 @@
-""" "Accelerate every model": give the guards, with their defaults, to models and VAEs that have no node."""
+"""The sidebar's switches: give the guards, with their defaults, to models and VAEs that have no node."""
 
-import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -13,42 +12,20 @@ from comfy.patcher_extension import WrappersMP
 from ..runtime.swapping import swapped
 from ..store import settings
 from .jobs import prompts
-from .shielding import host_of_running_node
+from .jobs.node_status import host_of_running_node
 
-_VAE_METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
+VAE_METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
 
-_on: dict[str, bool] = {}
-_wrapped: set[tuple[type, str]] = set()
 _copies: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 
 
-def apply() -> None:
-    """Follow the settings. Until a switch is first on, ComfyUI's classes are left alone."""
-    _on.update(settings.read())
-    if _on["attention"] or _on["compile"]:
-        prepare()
-    for name in _VAE_METHODS if _on["vae"] else ():
-        _wrap(comfy.sd.VAE, name, _code)
-
-
-def prepare() -> None:
-    _wrap(comfy.samplers.CFGGuider, "sample", _sample)
-
-
-def _wrap(owner: type, name: str, ours: Callable[..., Any]) -> None:
-    if (owner, name) not in _wrapped:
-        _wrapped.add((owner, name))
-        stock = getattr(owner, name)
-        setattr(owner, name, functools.wraps(stock)(lambda *args, **kwargs: ours(stock, *args, **kwargs)))
-
-
-def _sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
+def sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
     model = guider.model_patcher
     options = guider.model_options.get("transformer_options", {})
     part = prompts.running().part
-    on = part.everywhere if part else {name for name in _on if _on[name]}
-    attend = "attention" in on and options.get("optimized_attention_override") is None
-    compiles = "compile" in on and not _is_compiled(model)
+    wanted = part.everywhere if part else {name for name, on in settings.read().items() if on}
+    attend = "attention" in wanted and options.get("optimized_attention_override") is None
+    compiles = "compile" in wanted and not _is_compiled(model)
     if not (attend or compiles):
         return stock(guider, *args, **kwargs)
     from ..compile.guard import CompileGuard
@@ -72,11 +49,11 @@ def _is_compiled(model: Any) -> bool:
     return bool(by_wrapper) or any(type(module).__name__ == "OptimizedModule" for module in modules)
 
 
-def _code(stock: Callable[..., Any], vae: Any, /, *args: Any, **kwargs: Any) -> Any:
+def code(stock: Callable[..., Any], vae: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = stock.__name__
     # The guard calls the VAE's method anew, so one that a subclass or a patch has wrapped would run twice.
     own = getattr(getattr(vae, name), "__func__", None) is getattr(comfy.sd.VAE, name)
-    if not (_on["vae"] and own) or "_accelguard_plain" in vars(vae):
+    if not own or "_accelguard_plain" in vars(vae):
         return stock(vae, *args, **kwargs)
     from ..vae.guard import VAEGuard
     from .vae.copies import Copies

@@ -1,0 +1,94 @@
+"""A route: one kernel's way to serve one kind of call."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from ..runtime.guard import Guard
+from ..runtime.path import FastPath
+from ..store.verdicts import Verdict
+from . import repairs
+from .backends.base import Attend, Kernel
+from .call import Call, Device, Reason, Terms
+from .usage import Served
+
+
+@dataclass(eq=False)
+class Candidate(FastPath):
+    """A kernel on a device."""
+
+    kernel: Kernel
+    device: Device
+    failures: dict[str, Verdict] = field(default_factory=dict)  # by the trial's variant
+
+
+@dataclass(eq=False)
+class Route:
+    source: Candidate
+    call: Call
+    dtype: torch.dtype
+    suspicion: Reason | None = None
+    as_asked: bool = False  # the library's function with the caller's own arguments, and no repair
+    proven: bool = False  # it has run in this run of the guard
+    passed: bool = False
+    misses: int = 0
+    broken: Reason | None = None  # why it is given up for every layer
+    speed: tuple[float, float] | None = None  # seconds for it and for exact attention, where measured
+
+    def build(self, rescale_v: bool = False, borrows_k: bool = False) -> tuple[Attend, Served]:
+        kernel, device = self.source.kernel, self.source.device
+        overwrites_k = not kernel.smooths_k
+        attend: Attend
+        if self.as_asked:
+            attend, codes = lambda x: x.asked.run(overwrites_k), tuple[str, ...]()  # type: ignore[union-attr]
+        else:
+            attend, codes = repairs.repaired(kernel, self.call, device, self.dtype, rescale_v, borrows_k)
+        interpreted = device.interpreted and not kernel.exact
+        return attend, Served(kernel.name, kernel.label, codes, interpreted, self.suspicion, self.speed)
+
+    def is_safe(self, asked: Terms) -> bool:
+        """A wrong result would be caught: this rules out reading out of bounds, or a trap."""
+        kernel = self.source.kernel
+        float32 = kernel.takes_float32 and set(self.call.dtypes) == {torch.float32}
+        harmless = {"smooth-k", *["head-size"] * kernel.pads_heads, *["dtype"] * float32}
+        needed = {code for code, _ in repairs.needed(kernel, self.call, self.dtype)}
+        return asked.understood and needed <= harmless and kernel.survives(asked.options)
+
+    def unrepaired(self) -> "Route":
+        subject = replace(self.source.subject, label=f"{self.source.kernel.label}, as it was called")
+        return replace(self, source=replace(self.source, subject=subject), as_asked=True)
+
+
+class Routes:
+    """In order of trial. Each is found when it is first needed, since that may take a trial."""
+
+    def __init__(self, more: Iterable[Route | Reason]) -> None:
+        self._found: list[Route] = []
+        self._more: Iterator[Route | Reason] = iter(more)
+        self._reason: Reason | None = None
+
+    @property
+    def reason(self) -> Reason:
+        """What to say if there are none: the first that was given."""
+        return self._reason or Reason("not-faster", "no faster kernel")
+
+    def at(self, place: int) -> Route | None:
+        while place >= len(self._found) and (one := next(self._more, None)):
+            if isinstance(one, Route):
+                self._found.append(one)
+            else:
+                self._reason = self._reason or one
+        return self._found[place] if place < len(self._found) else None
+
+
+def report_failures(guard: Guard, failures: dict[str, Verdict], instead: Iterable[Candidate]) -> None:
+    """`failures` is by label, and is emptied. One is only a note if another fast kernel takes its place."""
+    other = next((source.kernel for source in instead if not source.kernel.exact), None)
+    while failures:
+        verdict = failures.pop(label := next(iter(failures)))
+        if other:
+            evidence = f"{verdict.evidence}\nThat is [{verdict.fault}]. {other.label} takes its place."
+            guard.note(label, Verdict("attention-candidate-failed", evidence))
+        else:
+            guard.fall_back(label, verdict)

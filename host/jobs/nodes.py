@@ -1,0 +1,72 @@
+"""Each node is a run. One whose result turns out wrong is run again before ComfyUI can cache or show it."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+import torch
+from server import PromptServer
+
+from ...runtime import not_finite
+from ...runtime.run import Run
+from ...shield.session import session
+from . import prompts
+
+
+async def run_node(
+    stock: Callable[..., Awaitable[Any]],
+    prompt_id: str,
+    unique_id: str,
+    obj: Any,
+    input_data_all: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    job, paid = prompts.running(), getattr(obj, "API_NODE", False)
+    saves = getattr(obj, "OUTPUT_NODE", False) or "filename_prefix" in input_data_all
+    session.finish()  # whatever ran between nodes
+    session.make_way()
+    run = Run()
+    job.run, job.node = run, unique_id
+    # Nothing tells the calls of a node that goes on in the background from this one's.
+    run.careful.update(["attention", "compile"] * job.has_background_node)
+    try:
+        for attempt in run.attempts(repeatable=not (paid or saves)):
+            result: Any = None  # The wrong one is let go first.
+            with attempt:
+                result = await stock(prompt_id, unique_id, obj, input_data_all, *args, **kwargs)
+        job.has_background_node |= result[3] and not paid
+        if run.not_finite:
+            _judge(run, result[0])
+    except BaseException as error:
+        session.finish(error)
+        raise
+    finally:
+        job.run, job.node = None, ""
+    session.finish()
+    return result
+
+
+def drop_cache() -> None:
+    """When this job ends. Otherwise the next would be handed its result, with no word of the fault."""
+    queue = PromptServer.instance.prompt_queue
+    queue.set_flag("unload_models", False)
+    queue.set_flag("free_memory", True)
+
+
+def _judge(run: Run, outputs: Any) -> None:
+    """A guard was handed NaN. The model may have got rid of it, as Flux does."""
+    for batch in _results(outputs):
+        if bad := not_finite.bad_items(batch):
+            not_finite.report(run.reporter(), "This node", bad, len(batch), lambda: run.not_finite[0])
+            drop_cache()
+
+
+def _results(value: Any) -> Iterator[torch.Tensor]:
+    """Pictures, latents and sounds."""
+    if isinstance(value, torch.Tensor) and value.ndim > 1:
+        yield value
+    elif isinstance(value, dict):
+        yield from _results([value.get("samples"), value.get("waveform")])
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from _results(item)

@@ -1,0 +1,159 @@
+"""A stand-in for a graphics card: CUDA tensors that have a size and no data, and a meter on them.
+
+It shows memory, copies, launches and waits for the device. It says nothing of speed, or of the values that a
+CUDA kernel gives. Work on CPU tensors goes on for real beside it. It imports nothing of the tests' or the
+pack's, so that it also loads in ComfyUI.
+"""
+
+import contextlib
+import time
+import weakref
+from dataclasses import dataclass
+from types import SimpleNamespace
+from unittest import mock
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from triton.runtime import interpreter, jit
+
+MB = 2**20
+DEVICE = torch.device("cuda", 0)
+# Tokens, heads and head size of one self-attention call.
+SIZES = {"Wan 14B at 720p": (75_600, 40, 128), "Flux at 1024": (4_608, 24, 128)}
+# What ComfyUI leaves free during a job: with dynamic VRAM at least, and without it at most.
+FREE = (192 * MB, 700 * MB)
+LARGE = 16 * MB  # Less than any Q above, and more than the rows that a verification reads.
+
+_aten = torch.ops.aten
+_READS = (_aten.item.default, _aten._local_scalar_dense.default, _aten.is_nonzero.default)
+
+
+@dataclass
+class Reading:
+    peak: int = 0  # bytes above what was held when the reading began
+    copies: int = 0  # new tensors of at least LARGE, so a copy shows as one more than the bare call makes
+    launches: int = 0  # of Triton's kernels
+    operations: int = 0  # of torch's, other than views
+    syncs: int = 0
+
+
+class Card(TorchDispatchMode):
+    """`with Card() as card`, then `card.tensor(...)` and `with card.meter() as reading`.
+
+    Every number that is read from it is `answer`. With `limit` set, holding more bytes than that fails.
+    """
+
+    def __init__(self, capability=(8, 9), free=FREE[0], answer=0.0):
+        super().__init__()
+        self.capability, self.free, self.answer = capability, free, answer
+        self.held, self.limit = 0, None
+        self.fake = FakeTensorMode(allow_non_fake_inputs=True)
+        self._storages, self._readings, self._stack = weakref.WeakSet(), [], contextlib.ExitStack()
+
+    @classmethod
+    def ignore_compile_internals(cls):
+        return True
+
+    def tensor(self, *shape, dtype=torch.float16):
+        return torch.empty(shape, dtype=dtype, device=DEVICE)
+
+    @contextlib.contextmanager
+    def meter(self):
+        self._readings.append(entry := (Reading(), self.held))
+        try:
+            yield entry[0]
+        finally:
+            self._readings = [one for one in self._readings if one is not entry]
+
+    def __enter__(self):
+        with self.fake:  # Entering it once gives torch a CUDA device guard that needs no driver.
+            pass
+        properties = SimpleNamespace(
+            **{"name": "Simulated card", "major": self.capability[0], "minor": self.capability[1]},
+            **{"total_memory": 24_576 * MB, "multi_processor_count": 128},
+        )
+        answers = {
+            **dict.fromkeys(("_lazy_init", "set_device", "set_rng_state", "empty_cache"), lambda *_: None),
+            "current_device": lambda: 0,
+            "get_device_capability": lambda *_: self.capability,
+            "get_device_name": lambda *_: properties.name,
+            "get_device_properties": lambda *_: properties,
+            "get_allocator_backend": lambda: "native",
+            "get_rng_state": lambda *_: torch.zeros(16, dtype=torch.uint8),
+            "mem_get_info": lambda *_: (self.free, properties.total_memory),
+            **dict.fromkeys(("memory_allocated", "memory_reserved"), lambda *_: self.held),
+            "synchronize": lambda *_: self._count("syncs"),
+        }
+        for patch in (
+            mock.patch.multiple(torch.cuda, **answers),
+            mock.patch.object(torch.accelerator, "synchronize", answers["synchronize"]),
+            mock.patch.object(FakeTensor, "tolist", lambda tensor: self._read(tensor.shape)),
+            *(self._counting(kind) for kind in (interpreter.GridExecutor, jit.JITFunction)),
+        ):
+            self._stack.enter_context(patch)
+        return super().__enter__()
+
+    def __exit__(self, *error):
+        self._stack.close()
+        return super().__exit__(*error)
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        given = tree_leaves((args, kwargs))
+        if not any(isinstance(x, FakeTensor) or getattr(x, "type", None) == "cuda" for x in given):
+            return func(*args, **kwargs)
+        if func in _READS:
+            return bool(self._read(())) if func is _aten.is_nonzero.default else self._read(())
+        with self.fake:
+            attends = func is _aten.scaled_dot_product_attention.default
+            out = _fused_attention(*args) if attends else func(*args, **kwargs)
+        if isinstance(out, FakeTensor) and out.device.type == "cpu":
+            self._count("syncs")
+            return torch.full(out.shape, self.answer).to(out.dtype)
+        self._count("operations", not getattr(func, "is_view", False))
+        for tensor in tree_leaves(out):
+            if isinstance(tensor, FakeTensor):
+                self._hold(tensor.untyped_storage())
+        return out
+
+    def _counting(self, kind):
+        """Triton's kernels are launched with their real arguments, and do nothing on the card."""
+        name = "run" if kind is jit.JITFunction else "__call__"
+        real = getattr(kind, name)
+
+        def launch(kernel, *args, **kwargs):
+            on_card = any(isinstance(x, FakeTensor) for x in args)
+            return self._count("launches") if on_card else real(kernel, *args, **kwargs)
+
+        return mock.patch.object(kind, name, launch)
+
+    def _hold(self, storage):
+        if storage in self._storages:
+            return
+        if self.limit is not None and self.held + storage.nbytes() > self.limit:
+            raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {storage.nbytes()} bytes.")
+        self._storages.add(storage)
+        self._change(storage.nbytes())
+        weakref.finalize(storage, self._change, -storage.nbytes())
+        self._count("copies", storage.nbytes() >= LARGE)
+
+    def _change(self, size):
+        self.held += size
+        for reading, before in self._readings:
+            reading.peak = max(reading.peak, self.held - before)
+
+    def _count(self, figure, amount=1):
+        for reading, _ in self._readings:
+            setattr(reading, figure, getattr(reading, figure) + amount)
+
+    def _read(self, shape):
+        self._count("syncs")
+        return torch.full(shape, self.answer).tolist()
+
+
+def _fused_attention(q, k, v, *rest):
+    """It allocates only its result. A whole call takes long enough for `auto` to prefer Sage."""
+    time.sleep(0.25 * (q.shape[2] == k.shape[2] > 4096))
+    return q.new_empty(q.shape[0], q.shape[2], q.shape[1], v.shape[3]).transpose(1, 2)

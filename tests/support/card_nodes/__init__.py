@@ -1,0 +1,76 @@
+"""While a small model samples on the CPU, a large one's attention calls are made on the simulated card.
+
+They go through ComfyUI with the sampler's own options, so they take whichever way in the workflow has chosen.
+"""
+
+import dataclasses
+import json
+import runpy
+import sys
+from pathlib import Path
+from unittest import mock
+
+import torch
+from comfy.ldm.modules.attention import optimized_attention
+
+stand_in = runpy.run_path(str(Path(__file__).resolve().parent.parent / "card.py"))
+
+
+def wan(card, tokens, heads, size):
+    q, k, v = (card.tensor(1, tokens, heads * size) for _ in range(3))
+    return lambda options: optimized_attention(q, k, v, heads, transformer_options=options)
+
+
+def flux(card, tokens, heads, size):
+    """V is still a part of the fused layer's result."""
+    q, k = (card.tensor(1, tokens, heads, size).transpose(1, 2) for _ in range(2))
+    v = card.tensor(1, tokens, 3, heads, size)[:, :, 2].transpose(1, 2)
+    return lambda options: optimized_attention(q, k, v, heads, skip_reshape=True, transformer_options=options)
+
+
+def trials_pass():
+    """No child process can reach the card."""
+    child = next(m for name, m in sys.modules.items() if name.endswith("accelguard.runtime.child"))
+    return mock.patch.object(child.Child, "call", lambda *_: child.Outcome("ok", {}))
+
+
+class TestOnCard:
+    """Writes a reading of each step's two calls, and of the whole step, to the file."""
+
+    RETURN_TYPES, FUNCTION = ("MODEL",), "run"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"model": ("MODEL",), "size": ("STRING",), "file": ("STRING",)}}
+
+    def run(self, model, size, file):
+        card, calls, steps, attend = stand_in["Card"](), [], [], []
+
+        def sample(executor, *args, **kwargs):
+            with card, trials_pass():
+                attend[:] = [(wan if size.startswith("Wan") else flux)(card, *stand_in["SIZES"][size])]
+                result = executor(*args, **kwargs)
+            readings = {"calls": calls, "steps": steps}
+            Path(file).write_text(json.dumps(readings, default=dataclasses.asdict))
+            return result
+
+        def step(executor, *args, **kwargs):
+            with card.meter() as reading:
+                steps.append(reading)
+                return executor(*args, **kwargs)
+
+        def network(executor, x, *args, **kwargs):
+            options = args[4] if len(args) > 4 else kwargs["transformer_options"]
+            with card.meter() as reading:
+                calls.append(reading)
+                for _ in range(2):
+                    attend[0](options)
+            return torch.zeros_like(x)
+
+        model = model.clone()
+        for place, wrapper in (("sampler_sample", sample), ("predict_noise", step), ("apply_model", network)):
+            model.add_wrapper(place, wrapper)
+        return (model,)
+
+
+NODE_CLASS_MAPPINGS = {"TestOnCard": TestOnCard}
