@@ -2,26 +2,21 @@
 
 import functools
 import importlib
-import os
+import pkgutil
 import re
 from collections.abc import Iterator, Mapping
 
 from . import entries
+from .advice import advice
 from .machine import Machine
-from .messages import Message, join
-from .records import Fault, Finding, Fix, Severity
+from .records import Fault, Finding, Severity
 
 
 @functools.cache
 def _collect() -> dict[str, Fault]:
-    faults: dict[str, Fault] = {}
-    for name in sorted(os.listdir(entries.__path__[0])):
-        stem, suffix = os.path.splitext(name)
-        if suffix == ".py" and stem.isidentifier() and not stem.startswith("_"):
-            for fault in importlib.import_module(f"{entries.__name__}.{stem}").FAULTS:
-                if faults.setdefault(fault.id, fault) is not fault:
-                    raise ValueError(f"The fault {fault.id} is in the catalogue twice; see {name}.")
-    return faults
+    names = (module.name for module in pkgutil.iter_modules(entries.__path__) if module.name[0] != "_")
+    modules = (importlib.import_module(f"{entries.__name__}.{name}") for name in names)
+    return {fault.id: fault for module in modules for fault in module.FAULTS}
 
 
 class _Catalogue(Mapping[str, Fault]):
@@ -48,8 +43,3 @@ def finding(
     chosen = next((fix for pattern, fix in fault.special if re.search(pattern, evidence)), fault.fix)
     fix = advice(chosen, machine)
     return Finding(fault.id, severity or fault.severity, fault.title, evidence, fault.impact, fix)
-
-
-def advice(fix: Fix, machine: Machine | None) -> Message:
-    parts = fix if isinstance(fix, tuple) else (fix,)
-    return join(" ", (part if isinstance(part, str) else part(machine or Machine.here()) for part in parts))

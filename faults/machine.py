@@ -1,6 +1,7 @@
 """What is known of the machine that a fix is written for. An unknown fact is empty."""
 
 import contextlib
+import importlib.metadata
 import os
 import sys
 from dataclasses import dataclass
@@ -61,21 +62,13 @@ def _python_kind() -> str:
 
 
 def _libraries() -> dict:
-    installed: dict[str, str] = {}
-    for folder in sys.path:
-        if str(folder).endswith("-packages"):
-            # importlib.metadata takes longer to import than all of this takes to run.
-            with contextlib.suppress(OSError):
-                for name in os.listdir(folder):
-                    if name.endswith(".dist-info"):
-                        project, _, version = name.removesuffix(".dist-info").partition("-")
-                        installed.setdefault(project.lower(), version)
     tritons = ("triton_windows", "triton", "pytorch_triton", "triton_rocm", "pytorch_triton_rocm")
-    return {
-        "torch": str(getattr(sys.modules.get("torch"), "__version__", installed.get("torch", ""))),
-        "triton": next((installed[name] for name in tritons if name in installed), ""),
-        "sage": installed.get("sageattention", ""),
-    }
+    torch = str(getattr(sys.modules.get("torch"), "__version__", "")) or _version("torch")
+    return {"torch": torch, "triton": _version(*tritons), "sage": _version("sageattention")}
+
+
+def _version(*projects: str) -> str:
+    return next((one.version for name in projects for one in importlib.metadata.distributions(name=name)), "")
 
 
 def _gpu() -> dict:

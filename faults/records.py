@@ -1,12 +1,11 @@
 """A fault is a kind of trouble; a finding is one sighting of it on one machine."""
 
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from .machine import Machine
+from .advice import Fix
 from .messages import make, say
 
 Severity = Literal["error", "warning", "info"]
@@ -16,9 +15,7 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 VAGUE, LIKELY, CERTAIN = range(3)
 LAYER = -1  # It tells only in which library a job failed, and counts where nothing else is known of that job.
 
-# Words, advice that depends on the machine, or several of these in a row, of which one may be plain words.
-Advice = str | Callable[[Machine], str]
-Fix = Advice | tuple[Advice, ...]
+NOTHING_TO_DO = say("fix.nothing")
 
 
 class Sign(NamedTuple):
@@ -52,11 +49,11 @@ class Fault:
 
     def __init__(
         self,
-        id: str,
         severity: Severity,
+        id: str,
         title: str,
         impact: str,
-        fix: Fix,
+        fix: Fix = NOTHING_TO_DO,
         *signs: Sign,
         follows: tuple[str, ...] = (),  # a stronger sign of one of these explains this fault away
         optional: Severity | None = None,  # the severity where a program says that it can do without
@@ -67,6 +64,9 @@ class Fault:
         self.title, self.impact = _named(title, f"{id}.title"), _named(impact, f"{id}.impact")
         self.fix = _named(fix, f"{id}.fix")
         self.special = [(when, _named(other, f"{id}.fix-{n}")) for n, (when, other) in enumerate(special, 2)]
+
+
+error, warning, note = (partial(Fault, severity) for severity in SEVERITIES)
 
 
 def _named(words: Any, message_id: str) -> Any:

@@ -5,6 +5,7 @@ import re
 from .machine import Machine
 from .messages import Message, join, say
 
+CONTROL = r"HKLM\SYSTEM\CurrentControlSet\Control"  # in Windows' registry
 _NAMES = {"cmd": "shell.cmd", "powershell": "shell.powershell"}
 
 

@@ -1,10 +1,15 @@
-"""Write docs/faults.md from the catalogue. Run it with the Python of the pack's `.venv`."""
+"""Write docs/faults.md from the catalogue."""
 
+import runpy
 from pathlib import Path
 
-from accelguard.faults import CATALOGUE, Machine, finding
+PACK = Path(__file__).resolve().parent.parent
+if __name__ == "__main__":
+    runpy.run_path(str(PACK / "__main__.py"))["load_pack"]()
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "faults.md"
+from accelguard.faults import CATALOGUE, Machine, finding  # noqa: E402
+
+PAGE = PACK / "docs" / "faults.md"
 EXAMPLE = Machine(
     system="windows",
     python=r"C:\ComfyUI_windows_portable\python_embeded\python.exe",

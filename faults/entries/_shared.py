@@ -38,6 +38,15 @@ DOES_NOT_LOAD = (
 )
 # Node packs print the same sentences as notices, so only a line that an exception starts will do.
 RAISED = r"(?:\w(?:error|exception):|^exception:|!!!|exception message)"
+_PINS = ("requires torch==", "has requirement torch==")
+
+# Faults that explain the same others away.
+NO_MEMORY = ("vram-exhausted", "ram-exhausted")
+LOST_GPU = ("gpu-context-lost", "gpu-watchdog-timeout")
+UNFIT_GPU = ("gpu-too-old", "fp8-unsupported-arch", "ptxas-too-old")
+UNFIT_KERNELS = ("xformers-mismatch", "flash-attn-mismatch")
+BAD_TRITON = ("triton-dll-load", "triton-torch-mismatch")
+BAD_BUILD = ("c-compiler-missing", "cuda-toolkit-unusable", "libcuda-missing", "cache-not-writable")
 
 
 def absent(name: str, strength: int = VAGUE) -> tuple[Sign, ...]:
@@ -61,23 +70,34 @@ def absent(name: str, strength: int = VAGUE) -> tuple[Sign, ...]:
     )
 
 
-def outgrown(folder: str) -> tuple[Sign, ...]:
-    """The library in `folder` asks torch for something that this version of torch does not have."""
-    inside = rf"/(?:{folder})/.*\Z"
+def not_listed(package: str) -> tuple[str, ...]:
+    """What Python and the installers say of a package that they cannot find."""
+    said = (
+        "no package metadata was found for",
+        "no matching distribution found for",
+        "satisfies the requirement",
+    )
+    return tuple(f"{words} {package}" for words in (*said, "unable to find installation candidates for"))
+
+
+def status(*names: str) -> tuple[str, ...]:
+    """An error of CUDA or HIP, as in `cudaErrorLaunchTimeout` and in `CUDA_ERROR_LAUNCH_TIMEOUT`."""
+    return (*(f"error{name.replace('_', '')}" for name in names), *(f"_error_{name}" for name in names))
+
+
+def unfit(library: str) -> tuple[Sign, ...]:
+    """How any compiled library shows that it was built for another torch, Python or system."""
+    inside, file = rf"/(?:{library})/.*\Z", rf"(?:{library})/[\w/.-]{{0,120}}\.(?:pyd|dll|so)\b"
     return (
         certain("module 'torch", line=r"module 'torch(?:\.\w+)*' has no attribute", frames=inside),
         certain("from 'torch", line=r"cannot import name .{1,80} from 'torch[.']", frames=inside),
         certain("no module named 'torch.", frames=inside),
-        likely("infer_schema(func)", frames=rf"/(?:{folder})/"),
-    )
-
-
-def unloadable(folder: str) -> tuple[Sign, ...]:
-    """A compiled file in `folder` that the loader refuses. Windows translates all but the C++ name."""
-    file = rf"(?:{folder})/[\w/.-]{{0,120}}\.(?:pyd|dll|so)\b"
-    return (
+        likely("infer_schema(func)", frames=rf"/(?:{library})/"),
+        # Windows translates all but the C++ name.
         likely(".pyd", line=file, near=r"\?\w+@[\w@?$]*@@|entry point"),
-        certain("could not load this library", line=file),
-        certain("could not find module", line=file),
-        certain("symbol not found", line=file),
+        certain("could not load this library", "could not find module", "symbol not found", line=file),
+        certain("dynamic link library", near=rf"link library\s+\S.{{0,300}}(?:{library})"),
+        certain("is not a supported wheel on this platform", line=library),
+        certain("depends on torch==", line=rf"(?:{library}) \S+ depends", near="conflict"),
+        certain(*_PINS, line=rf"(?:{library}) \S+ (?:has )?require\w+ torch==", severity="warning"),
     )

@@ -1,12 +1,14 @@
 """The compile caches, and the libraries that Triton loads from them."""
 
+from ..advice import by_machine, saying
 from ..builds import install_triton, numbers
 from ..machine import Machine
 from ..messages import Message, join, say
-from ..records import Fault, certain, likely, vague
-from ..shell import export, run, shell_of
+from ..records import certain, error, likely, vague
+from ..shell import CONTROL, export, run, shell_of
 
 _CACHE = r"[/'\"]\.triton\b|torchinductor|triton[_/]+cache|inductor[_/]+cache|/tmp/triton[_/-]"
+_BUILT = rf"{_CACHE}|cuda_utils|__triton_launcher"
 _CACHE_FRAMES = (
     r"triton/(?:runtime/(?:cache|build)|knobs)\.py|_inductor/(?:codecache|cache|remote_cache)\.py"
     r"|_inductor/runtime/(?:cache_dir_utils|autotune_cache|runtime_utils|triton_bundler)\.py"
@@ -29,8 +31,10 @@ _BAD_LIBRARY = (
     "stale file handle",
     "does not define module export function",
 )
+_LONG_PATH = r"['\"][a-z]:(?:/{1,4}(?!/)|[^'\"/]){246}"
+_NO_PATH = r"(?:errno 2|winerror 3)\].{0,60}"
+_UNLOADED = r"not found|undefined symbol|cannot open shared|invalid elf|file too short|could not find module"
 _TRITON_BINARIES = ("libtriton", "cuda_utils", "__triton_launcher", "hip_utils", "spirv_utils", "triton:")
-_VC_RUNTIME = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
 def _move_cache(machine: Machine) -> Message:
@@ -56,40 +60,27 @@ def _clear_cache(machine: Machine) -> Message:
 
 
 def _long_paths(machine: Machine) -> Message:
-    if machine.system in ("linux", "macos"):
-        return _move_cache(machine)
-    key = "HKLM\\SYSTEM\\CurrentControlSet\\Control\\FileSystem"
-    command = f"reg add {key} /v LongPathsEnabled /t REG_DWORD /d 1 /f"
+    command = rf"reg add {CONTROL}\FileSystem /v LongPathsEnabled /t REG_DWORD /d 1 /f"
     return run(Machine(system="windows", shell=machine.shell), command, lead="run.long-paths")
 
 
-def _triton_dll(machine: Machine) -> Message:
-    if machine.system == "linux":
-        return install_triton(machine)
-    return say("fix.triton-dll", address=_VC_RUNTIME, clear_cache=_clear_cache(machine))
-
-
 FAULTS = (
-    Fault(
+    error(
         "triton-dll-load",
-        "error",
         "One of Triton's own libraries does not load",
         "Triton is installed but cannot start, so torch.compile and SageAttention's Triton kernels fail.",
-        _triton_dll,
+        by_machine(saying("fix.triton-dll", clear_cache=_clear_cache), linux=install_triton),
         *(certain(f"while importing {name}") for name in _TRITON_BINARIES),
-        certain("libtriton", line=r"not found|undefined symbol|cannot open shared|winerror|error loading"),
+        certain("libtriton", line=rf"{_UNLOADED}|static tls block|entry point|winerror|error loading"),
         likely("cuda_utils", "__triton_launcher", line=r"undefined symbol|glibc(?:xx)?_[\d.]+' not found"),
         likely("dll load failed", frames=r"/triton/.*\Z"),
         certain("failed to load newly compiled"),
-        certain("libtriton", line=r"entry point|invalid elf|file too short|could not find module"),
         likely("no module named 'triton._c", unless="is not a package"),
-        certain("static tls block", line="libtriton"),
         follows=("compile-cache-corrupt", "cache-not-writable", "driver-too-old"),
         optional="warning",
     ),
-    Fault(
+    error(
         "cache-not-writable",
-        "error",
         "The folder for compiled code cannot be used",
         "It is read-only, full, locked or not allowed to hold programs, so nothing can be compiled.",
         _move_cache,
@@ -98,7 +89,7 @@ FAULTS = (
         likely(*_REFUSED, line=rf"(?:inductorerror|' raised): \w+: \[(?:{_UNWRITABLE})"),
         certain("no space left on device", near=r"cppcompileerror|ptxas|cuda_utils|backend='inductor'"),
         likely("error: [", frames=r"_inductor/\S+ in \w*cache_dir\Z"),
-        certain("failed to map segment from shared object", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
+        certain("failed to map segment", "application control policy has blocked", line=_BUILT),
         certain("is mounted with noexec"),
         certain("could not create or locate cache dir"),
         certain("fail to create path", frames="cpp_builder"),
@@ -109,12 +100,10 @@ FAULTS = (
         ),
         certain("cannot open output file", line=r"cuda_utils|__triton_launcher|torchinductor"),
         certain("could not be opened", line=r"ptxas fatal.{0,20}output file"),
-        certain("application control policy has blocked", line=rf"{_CACHE}|cuda_utils|__triton_launcher"),
         follows=("c-compiler-missing", "cuda-toolkit-unusable", "path-too-long"),
     ),
-    Fault(
+    error(
         "compile-cache-corrupt",
-        "error",
         "A file in the compile cache is damaged",
         "A crash, a full disk or two processes at once left it so. The error returns after every restart.",
         _clear_cache,
@@ -151,30 +140,21 @@ FAULTS = (
         vague("failed to import ", line=_CACHE, near=r"\nsyntaxerror|null bytes"),
         follows=("path-too-long", "cache-not-writable", "c-compiler-missing", "cxx-compiler-missing"),
     ),
-    Fault(
+    error(
         "path-too-long",
-        "error",
         "A path is longer than the system allows",
         "Compiled kernels have long names, and Windows stops at 260 characters. It reports a missing file.",
-        _long_paths,
-        certain("[winerror 206]"),
-        certain("filename or extension is too long"),
+        by_machine(_long_paths, linux=_move_cache, macos=_move_cache),
+        certain("[winerror 206]", "os error 206", "filename or extension is too long"),
         certain("file name too long", "path too long", near=_CACHE),
         certain("does not have windows long path support"),
-        certain(
-            "[errno 2]",
-            "[winerror 3]",
-            "[winerror 2]",
-            "c1083",
-            "lnk1104",
-            line=r"['\"][a-z]:(?:/{1,4}(?!/)|[^'\"/]){246}",
-        ),
+        certain("[errno 2]", "[winerror 3]", "[winerror 2]", "c1083", "lnk1104", line=_LONG_PATH),
         # People shorten a path before they post it. Only the longest of Triton's names end like these.
-        likely("tmp.pid_", near=r"(?:errno 2|winerror 3)\].{0,60}\s'?[a-z]:/.{0,400}tmp\.pid_"),
-        likely("_fused_", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*_fused_\w{45}"),
-        likely("_fused", line=r"(?:errno 2|winerror 3)\].{0,60}'[a-z]:/.*torchinductor.*triton_\w{3}_fused"),
+        likely("tmp.pid_", near=rf"{_NO_PATH}\s'?[a-z]:/.{{0,400}}tmp\.pid_"),
+        likely(
+            "_fused", line=rf"{_NO_PATH}'[a-z]:/.*(?:_fused_\w{{45}}|torchinductor.*triton_\w{{3}}_fused)"
+        ),
         likely("[errno 2]", line=r"'[a-z]:/", frames=r"triton/runtime/cache\.py in put\Z"),
         certain("[errno 36]", line=r"triton_\w{3}_fused"),
-        certain("os error 206"),
     ),
 )

@@ -1,8 +1,8 @@
 """What torch.compile cannot trace, keep or replay."""
 
 from ..packs import without_compile
-from ..records import Fault, certain, likely, vague
-from ._shared import RAISED, SHIELD
+from ..records import certain, error, likely, vague, warning
+from ._shared import NO_MEMORY, RAISED, SHIELD, status
 
 _NOT_TRACING = r"observed exception|making fake tensor call|out ?of ?memory|cuda error"
 # Dynamo gives the same reasons for an error and for a graph break that it only logs.
@@ -17,24 +17,23 @@ _BREAKS = (
     "failed to trace builtin operator",
     "graph break under genericcontextwrappingvariable",
 )
+_RARE_ERRORS = ("argsmismatcherror", "stepunsupported", "unsafescriptobject", "infinitegenerator")
 _ONLY_A_BREAK = (
     r"observed exception|fake tensor|graph break (?:in user code|from)|__graph_breaks|warning: dynamo"
     r"|encountered (?:a )?graph break|graph break reason"
 )
 
 FAULTS = (
-    Fault(
+    error(
         "cudagraphs-conflict",
-        "error",
         "CUDA graphs do not work with this allocator or this model",
         "The compile modes reduce-overhead and max-autotune, and the cudagraphs back end, fail in ComfyUI.",
         "On the compile node, choose the back end inductor and the mode default (or "
         "max-autotune-no-cudagraphs).",
         certain("cudamallocasync does not yet support", line=r"pool|checkpoint|capture|sharei"),
         certain("output of cudagraphs that has been overwritten"),
-        certain("when stream is capturing"),
+        certain("when stream is capturing", *status("stream_capture")),
         certain("due to a previous error during capture"),
-        certain("cudaerrorstreamcapture"),
         vague("backend='cudagraphs' raised"),
         likely("in the cudagraph pool"),
         certain("static input data pointer changed"),
@@ -46,11 +45,9 @@ FAULTS = (
         likely("assertionerror", frames=r"cudagraph_trees\.py in \w+\Z"),
         likely("uncaptured free of a captured allocation"),
         certain("skipping cudagraphs due to", severity="info"),
-        certain("hiperrorstreamcapture"),
-        certain("cuda_error_stream_capture"),
         certain("depend on a capturing blocking stream"),
         certain("captures_underway", line="assert|error"),
-        certain("curr_block->next == nullptr"),
+        certain("curr_block->next == nullptr", "expected curr_block->"),
         certain("cudagraph.cpp", line="assert failed"),
         certain(
             "graph capture", line=rf"{RAISED}.{{0,200}}(?:during|while) (?:a )?(?:cuda ?|hip )?graph capture"
@@ -61,12 +58,10 @@ FAULTS = (
             unless="out of memory",
         ),
         certain("capturing stream has unjoined work"),
-        certain("expected curr_block->"),
         follows=("vram-exhausted", "triton-missing", "recompile-limit"),
     ),
-    Fault(
+    warning(
         "recompile-limit",
-        "warning",
         "torch.compile gave up after recompiling too often",
         "New sizes or prompts each needed new code. Past the limit the model runs uncompiled, or stops if "
         "fullgraph is on.",
@@ -89,9 +84,8 @@ FAULTS = (
         certain("hit recompil", line=r"dynamo.*limit"),
         certain("last reason: ", line=r"_dynamo/convert_frame"),  # the limit's own warning has it,
     ),
-    Fault(
+    error(
         "dynamo-unsupported",
-        "error",
         "torch.compile cannot trace this code",
         "The model, a patch or a weight format does something that Dynamo cannot follow. It works "
         "uncompiled.",
@@ -127,9 +121,8 @@ FAULTS = (
             line=r"explanation: (?:detected data-dependent|dynamo (?:does not|cannot|developers))",
             near="from user code",
         ),
-        certain("dynamo is not supported on python"),
+        certain("dynamo is not supported on python", "torch.compile is not supported on python"),
         certain("not yet supported for torch.compile"),
-        certain("torch.compile is not supported on python"),
         vague(
             "could not guard on data-dependent expression",
             "could not extract specialized integer from data-dependent",
@@ -137,6 +130,7 @@ FAULTS = (
             "to symbolically trace a dynamo-optimized function",
             "resumeprologuetracingerror",
             "missingoperatorwithoutdecomp",
+            *(f"_dynamo.exc.{name}" for name in _RARE_ERRORS),
             unless=_NOT_TRACING,
         ),
         vague(
@@ -157,21 +151,6 @@ FAULTS = (
             r"|side_effects|source)\.py in \w+\Z",
             near=r"from user code|torchdynamo_verbose",
         ),
-        *(
-            vague(f"_dynamo.exc.{name}")
-            for name in (
-                "argsmismatcherror",
-                "stepunsupported",
-                "unsafescriptobject",
-                "infinitegenerator",
-            )
-        ),
-        follows=(
-            "recompile-limit",
-            "vram-exhausted",
-            "ram-exhausted",
-            "gpu-context-lost",
-            "triton-torch-mismatch",
-        ),
+        follows=(*NO_MEMORY, "recompile-limit", "gpu-context-lost", "triton-torch-mismatch"),
     ),
 )

@@ -3,7 +3,7 @@
 import functools
 
 from ..packs import without_compile
-from ..records import Fault, layer, likely
+from ..records import error, layer, likely, note, warning
 from ._shared import RAISED, RETRY, SHIELD
 
 # An ordinary mistake in a workflow, which Dynamo met first.
@@ -35,113 +35,96 @@ _COMPILER_SIGNS = (
 )
 
 FAULTS = (
-    Fault(
+    warning(
         "attention-kernel-failed",
-        "warning",
         "A fast attention kernel does not run on this machine",
         "Its calls go to another kernel or to exact attention. The result is right, and may be slower.",
         f"Reinstall the kernel's package in the build for this torch and GPU. {RETRY}",
     ),
-    Fault(
+    warning(
         "attention-wrong-result",
-        "warning",
         "A fast attention kernel gave a wrong result",
         "The work was redone, so the result is right. Only the layers that failed lost their speed.",
         "Nothing needs doing. If many layers fail, choose another attention kernel in the workflow.",
     ),
-    Fault(
+    note(
         "attention-candidate-failed",
-        "info",
         "One fast attention kernel failed, and another took its place",
         "The result is right, and attention is still accelerated.",
-        "Nothing needs doing.",
     ),
-    Fault(
+    warning(
         "attention-not-the-cause",
-        "warning",
         "Exact attention is not finite either: the kernel is not the cause",
         "The model's own numbers overflowed or were already NaN. The picture may be black.",
         "Run the model in bf16 or fp32, not fp16 or fp8. Try it without LoRAs and with a lower CFG.",
     ),
-    Fault(
+    warning(
         "attention-not-reached",
-        "warning",
         "The model's attention never reached the guard",
         "The job ran as it would without the AccelGuard Attention node: no faster, and not checked.",
         "Remove any other attention node on this model. If there is none, this model has its own "
         "attention code: remove the AccelGuard Attention node.",
     ),
-    Fault(
+    warning(
         "attention-range-empty",
-        "warning",
         "The range of steps leaves a sampler no fast attention",
         "That sampler ran exact attention on every step. The result is right, at the usual speed.",
         'If the steps are split over several samplers, set `count_steps` to "whole schedule" on the '
         "AccelGuard Attention node. Otherwise lower `first_step`, or set `last_step` to -1.",
     ),
-    Fault(
+    note(
         "attention-unavailable",
-        "info",
         "The chosen attention kernel cannot run here",
         "The job runs with exact attention. The result is right, at the usual speed.",
         'Choose "auto" or another attention kernel on the node that asks for this one.',
     ),
-    Fault(
+    warning(
         "compile-failed",
-        "warning",
         "torch.compile failed",
         "Under AccelGuard, what failed runs uncompiled and the result is right. "
         "Without it, the job may stop.",
         (SHIELD, without_compile, RETRY),
         *_COMPILER_SIGNS,
     ),
-    Fault(
+    warning(
         "compile-wrong-result",
-        "warning",
         "Compiled code gave a different result from uncompiled code",
         "It was dropped before its result was used. The result is right, at the usual speed.",
         f"Update torch; compiling is tried again by itself after that. {RETRY}",
     ),
-    Fault(
+    warning(
         "compile-short-of-memory",
-        "warning",
         "There was too little memory to check or run the compiled code",
         "Those blocks run uncompiled in this job. The result is right, and the next job tries again.",
         "Close other programs that use the GPU, lower the resolution or length, or start ComfyUI with "
         "`--reserve-vram 2`.",
     ),
-    Fault(
+    note(
         "compile-slower",
-        "info",
         "Compiled code is slower here, so the model runs uncompiled",
         "Repeated timings of both showed it, for this model at this size. The result is right.",
         "Nothing needs doing. To keep the compiled code all the same, turn on `wait` on AccelGuard Compile.",
     ),
-    Fault(
+    warning(
         "compile-not-reached",
-        "warning",
         "The model ran without calling any of its repeated blocks",
         "Nothing was compiled. The result is right, at the usual speed.",
         'Set the scope to "whole model" on the AccelGuard Compile node, or pass `whole_model=True`.',
     ),
-    Fault(
+    note(
         "compile-repaired",
-        "info",
         "AccelGuard worked round a torch.compile problem",
         "The model is compiled. The change applies only while this model runs.",
-        "Nothing needs doing.",
     ),
-    Fault(
+    error(
         "model-failed",
-        "error",
         "The model raised an error of its own",
         "The job failed. No fast path was the cause: a guard would have gone round that.",
         "Check that the model, text encoder, VAE and LoRAs belong together. Then run it without other "
         "packs' patches, adding them back one at a time. The evidence holds the error.",
     ),
-    Fault(
+    warning(
         "probe-hung",
-        "warning",
         "A trial run or a compiler did not finish",
         "It ran in a separate process, which was ended. What it tested is not used for a day.",
         f"Close other programs that use the GPU, and update the graphics driver. {RETRY}",

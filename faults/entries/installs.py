@@ -1,12 +1,23 @@
 """torch against the GPU, the driver and its companions."""
 
+from ..advice import by_machine
 from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
 from ..messages import Message, join, say
-from ..records import Fault, certain, layer, likely, vague
-from ._shared import BUILT_WITHOUT_CUDA, CHECK, DOES_NOT_LOAD, NO_CUDA, RAISED, outgrown, unloadable
+from ..records import certain, error, layer, likely, vague
+from ._shared import (
+    BUILT_WITHOUT_CUDA,
+    CHECK,
+    DOES_NOT_LOAD,
+    NO_CUDA,
+    RAISED,
+    UNFIT_KERNELS,
+    status,
+    unfit,
+)
 
 _COMPANION = r"torch(?:vision|audio)"
+_LOADING_COMPANION = rf"/{_COMPANION}/(?:_?extension|_internally)"
 
 
 def _driver(machine: Machine) -> Message:
@@ -18,10 +29,6 @@ def _driver(machine: Machine) -> Message:
     return join(" ", [say("driver.newest", card=card, address=DRIVERS), where])
 
 
-def _gpu_build(machine: Machine) -> Message:
-    return say("fix.mac-has-no-cuda") if machine.system == "macos" else install_torch(machine)
-
-
 def _no_gpu(machine: Machine) -> Message:
     if machine.gpu_vendor in ("amd", "intel") and "+cu" in machine.torch and not machine.bridge:
         return say("fix.torch-is-for-nvidia", install_torch=install_torch(machine))
@@ -29,9 +36,8 @@ def _no_gpu(machine: Machine) -> Message:
 
 
 FAULTS = (
-    Fault(
+    error(
         "torch-arch-missing",
-        "error",
         "This build of torch has no kernels for this GPU",
         "The GPU is too new or too old for the build, so nothing runs on it. A new driver does not help.",
         install_torch,
@@ -43,43 +49,30 @@ FAULTS = (
         certain("no published pytorch cuda builds", severity="error"),
         certain("which is of compute capability (cc)", severity="error"),
         certain("which is of cuda capability", line="found gpu", severity="error"),
-        vague("no kernel image is available"),
-        vague("cudaerrornokernelimagefordevice"),
-        likely("hip error: invalid device function"),
-        likely("hiperrornobinaryforgpu"),
-        likely("hiperrorinvaliddevicefunction"),
-        likely("hip error: device kernel image is invalid"),
-        likely("cannot read", line=r"rocblas error.{0,400}tensilelibrary"),
-        vague("cublas_status_arch_mismatch"),
+        vague("no kernel image", line=r"kernel image (?:is available|available|for|found)"),
+        vague(*status("no_kernel_image_for_device", "no_binary_for_gpu", "invalid_kernel_file")),
+        likely("hip error: invalid device function", "hiperrorinvaliddevicefunction"),
+        likely("hip error: device kernel image is invalid", "hiperrornobinaryforgpu"),
+        likely("tensilelibrary", line=r"rocblas error(?:: could not load|.{0,400}cannot read)"),
+        vague("_status_arch_mismatch"),
         vague("cuda error: invalid device function"),
         vague("hiperrorinvalidimage"),
         vague("was built for sm", line="fatal"),
         certain("current pytorch install supports cuda capabilities", severity="error"),
         certain("is not compatible with devices with sm"),
-        vague("no kernel image", line=r"kernel image (?:available|for|found)"),
-        vague("cuda_error_no_binary_for_gpu"),
-        vague("cudnn_status_arch_mismatch"),
         likely("invalid value for --gpu-architecture", line="nvrtc"),
         likely("unable to find code object for all current devices"),
         likely("could not initialize tensile"),
-        vague("hiperrorinvalidkernelfile"),
         likely("no compatible code objects found"),
         certain("is not supported by this pytorch build", severity="error"),
         *(likely(f"hsa_status_error_{name}") for name in ("invalid_isa", "invalid_code_object")),
-        likely("tensilelibrary", line=r"rocblas error: could not load"),
-        follows=(
-            "sage-arch-unsupported",
-            "xformers-mismatch",
-            "flash-attn-mismatch",
-            "extension-abi-mismatch",
-        ),
+        follows=("sage-arch-unsupported", *UNFIT_KERNELS, "extension-abi-mismatch"),
     ),
-    Fault(
+    error(
         "torch-cpu-build",
-        "error",
         "This torch is a CPU-only build",
         "It cannot use the GPU. Installing a node pack often replaces the GPU build with this one.",
-        _gpu_build,
+        by_machine(install_torch, macos=say("fix.mac-has-no-cuda")),
         likely("torch not compiled with", line=r"with (?:cuda|xpu|rocm) enabled", unless="warning"),
         likely(*BUILT_WITHOUT_CUDA),
         certain("from the 'cuda' backend", line=r"could not run 'aten::empty"),
@@ -91,51 +84,31 @@ FAULTS = (
         certain(*NO_CUDA, line=RAISED, setup=r"\d\+cpu"),
         follows=("node-needs-cuda",),
     ),
-    Fault(
+    error(
         "torch-family-mismatch",
-        "error",
         "torchvision or torchaudio does not fit this torch",
         "They must come from the same release and the same index as torch. ComfyUI or its audio nodes fail "
         "to start.",
         install_companions,
-        certain("no such operator torchvision::"),
         certain("could not run 'torchvision::"),
         certain("couldn't load custom c++ ops"),
         certain("were compiled with different cuda", "could not load this library", line=_COMPANION),
-        certain("partially initialized module 'torchvision'", line="'extension'"),
+        certain("partially initialized module 'torch", line="'torchvision'.*'extension'|'torchaudio'.*'lib'"),
         certain("undefined symbol", line=rf"{_COMPANION}\S*\.so", unless="image python extension"),
         certain("libtorchaudio", line=r"could not find module|error loading|cannot open|entry point"),
         certain("_torchaudio", line=r"could not find module|dll load failed|entry point"),
-        certain(
-            "[winerror 12",
-            "cannot open shared object file",
-            frames=rf"/{_COMPANION}/(?:_extension|extension)",
-        ),
-        certain("requires torch==", line=rf"{_COMPANION} \S+ requires torch==", severity="warning"),
         certain("is incompatible with torch==", line=_COMPANION, severity="warning"),
         certain(
             "failed to load image python extension", line=r"undefined symbol|winerror 127", severity="warning"
         ),
-        certain("dynamic link library", near=rf"link library\s+\S.{{0,300}}{_COMPANION}"),
-        *outgrown(_COMPANION),
-        *unloadable(_COMPANION),
-        *(
-            certain(
-                f"{name}::",
-                line=r"::\w+'? (?:does not exist|not found)"
-                r"|(?:not find|no such|unknown)[a-z ]{1,20}:? '?torch",
-            )
-            for name in ("torchvision", "torchaudio")
-        ),
-        certain("partially initialized module 'torchaudio'", line="'lib'"),
-        certain("'_opnamespace'", line=rf"'_opnamespace' '{_COMPANION}'"),
+        *unfit(_COMPANION),
         certain(
-            "could not find module",
-            "undefined symbol",
-            "dll load failed",
-            frames=rf"/{_COMPANION}/(?:_extension|extension|_internally)",
+            "torchvision::",
+            "torchaudio::",
+            line=r"::\w+'? (?:does not exist|not found)|(?:not find|no such|unknown)[a-z ]{1,20}:? '?torch",
         ),
-        certain("depends on torch==", line=rf"{_COMPANION} \S+ depends", near="conflict"),
+        certain("'_opnamespace'", line=rf"'_opnamespace' '{_COMPANION}'"),
+        certain(*DOES_NOT_LOAD, "[winerror 12", "could not find module", frames=_LOADING_COMPANION),
         likely(
             *DOES_NOT_LOAD,
             frames=rf"/{_COMPANION}/.*\Z",
@@ -149,16 +122,14 @@ FAULTS = (
             unless_near=r"flash_attn|xformers|sageatt|torchcodec|torch_(?:scatter"
             r"|sparse|cluster)|/torch/__init__",
         ),
-        certain("has requirement torch==", line=rf"{_COMPANION} \S+ has requirement", severity="warning"),
         # torchvision is the first library to call this, as it is imported.
         vague("'torch.library' has no attribute 'register_fake'", unless_near=r"site-packages|custom_nodes"),
     ),
-    Fault(
+    error(
         "torch-dll-load",
-        "error",
         "torch's own libraries do not load",
         "torch cannot be imported, so ComfyUI cannot start.",
-        (lambda machine: say("fix.vc-runtime") if machine.system == "windows" else "", install_torch),
+        by_machine(install_torch, windows=(say("fix.vc-runtime"), install_torch)),
         likely("error loading", line=r"winerror (?:12[67]|1114|182|193)\].*torch/+lib/"),
         vague("error loading", line=r"winerror.*(?:fbgemm|c10\w*|shm|caffe2\w*|torch_\w+)\.dll"),
         likely("undefined symbol", line=r"/torch/lib/\S+: undefined"),
@@ -166,18 +137,14 @@ FAULTS = (
         likely("dll load failed", near=r"from torch\._c import \*[^\n]*\s+[\^~\s]*importerror"),
         follows=("torch-family-mismatch", "libcuda-missing"),
     ),
-    Fault(
+    error(
         "driver-too-old",
-        "error",
         "The NVIDIA driver is too old for this build of torch",
         "torch cannot use the GPU, or cannot load newly compiled kernels.",
         _driver,
         certain("nvidia driver on your system is too old", severity="error"),
-        certain("driver version is insufficient for"),
-        certain("cudaerrorinsufficientdriver"),
-        certain("compiled with an unsupported toolchain"),
-        certain("cudaerrorunsupportedptxversion"),
-        certain("cuda_error_unsupported_ptx_version"),
+        certain("driver version is insufficient for", "insufficient_driver", "errorinsufficientdriver"),
+        certain("compiled with an unsupported toolchain", *status("unsupported_ptx_version")),
         certain("api call is not supported in the installed cuda driver"),
         certain("forward compatibility was attempted on non supported hw", severity="error"),
         certain("unsupported display driver / cuda driver combination", severity="error"),
@@ -191,10 +158,8 @@ FAULTS = (
         ),
         certain("driver is too old", line=r"nvidia|cuda|gpu"),
         certain("requires a newer", line=r"newer (?:nvidia |cuda )driver"),
-        certain("cudaerrorcallrequiresnewerdriver"),
-        certain("cudaerrorsystemdrivermismatch"),
+        certain(*status("call_requires_newer_driver", "system_driver_mismatch")),
         certain("insufficient driver", line="cuda|nvidia"),
-        certain("cudnn_status_insufficient_driver"),
         certain("cutensormapencode", line=r"undefined symbol|failed to retrieve|could not be located"),
         vague("cuda_error_invalid_image"),
         vague("a ptx jit compilation failed"),
@@ -203,9 +168,8 @@ FAULTS = (
             line=rf"{RAISED}.{{0,120}}(?:nvidia|cuda) driver.{{0,40}} (?:older than|too old|outdated)",
         ),
     ),
-    Fault(
+    error(
         "gpu-not-found",
-        "error",
         "torch or Triton finds no GPU",
         "The driver is missing or not running, or the GPU is hidden from this process.",
         _no_gpu,

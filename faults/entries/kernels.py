@@ -1,49 +1,37 @@
 """flash-attn and xformers, and the NaN that a kernel can leave behind."""
 
-from ..machine import Machine
-from ..messages import Message, say
-from ..records import Fault, certain, likely, vague
-from ..shell import pip
-from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, SHIELD, absent, outgrown, unloadable
+from ..advice import by_machine, run_pip
+from ..messages import say
+from ..records import certain, error, likely, vague, warning
+from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, SHIELD, absent, unfit
 
 # A kernel that fits the machine refused the caller's mask.
 _BAD_MASK = r"attn_bias\.stride"
-
-
-def _nan(machine: Machine) -> Message:
-    if machine.gpu_vendor == "amd":
-        return say("fix.nan-on-amd")
-    return say("fix.nan-on-mac") if machine.system == "macos" else say("fix.nan", shield=SHIELD)
-
+_NAN = say("fix.nan", shield=SHIELD)
 
 FAULTS = (
-    Fault(
+    error(
         "flash-attn-mismatch",
-        "error",
         "flash-attn does not fit this torch or this GPU",
         "Whatever imports it fails, even node packs that could do without it.",
         (
             "Remove it, start ComfyUI without `--use-flash-attention`, and set attention options to sdpa.",
-            lambda machine: pip(machine, "uninstall -y flash-attn"),
+            run_pip("uninstall -y flash-attn"),
         ),
         certain("while importing flash_attn"),
         certain(*DOES_NOT_LOAD[:3], line=r"flash_attn\w*(?:\.|/+_c|_cuda)"),
         certain(*DOES_NOT_LOAD, frames=r"/flash_attn\w*/.*\Z", unless="triton|cuda_utils"),
         certain("no module named 'flash_attn_", line=r"_cuda'"),
         certain("flashattention only support", line=r"ampere|turing|hopper|gpus"),
-        certain("requires flash-attention version"),
+        certain("requires flash-attention version", "you need flash_attn package version"),
         certain("from 'flash_attn", line="cannot import name"),
         certain("module 'flash_attn", line="has no attribute"),
-        *outgrown(r"flash_attn\w*"),
-        certain("dynamic link library", near=r"link library\s+\S.{0,300}flash_attn"),
+        *unfit(r"flash_attn\w*"),
         certain("flashattention does not support", line=r"gpu|turing|sm"),
         likely(NO_KERNEL, frames=r"/flash_attn\w*/"),
         likely("cuda error (", line=r"flash[-_]att", unless="xformers"),
-        certain("is not a supported wheel on this platform", line="flash_attn"),
-        *unloadable(r"flash_attn\w*"),
         likely(".pyd", line=r"flash_attn_\w*cuda", near=r"@@|entry point"),
         certain("fwd(): incompatible function arguments", near="flash|varlen_fwd"),
-        certain("you need flash_attn package version"),
         certain("flashattention requires", line=r"building with sm|ampere|capability"),
         certain("flashattention is only supported on"),
         certain("'_opnamespace'", line=r"'_opnamespace' 'flash_attn"),
@@ -54,9 +42,8 @@ FAULTS = (
         follows=("torch-arch-missing",),
         optional="warning",
     ),
-    Fault(
+    error(
         "flash-attn-missing",
-        "error",
         "A node or a flag asks for flash-attn, which is not installed",
         "It fails, although PyTorch's own attention is about as fast.",
         "Set the node's attention option to sdpa, and start ComfyUI without `--use-flash-attention`.",
@@ -68,42 +55,36 @@ FAULTS = (
         vague("name 'flash_attn_", line="is not defined"),
         optional="info",
     ),
-    Fault(
+    error(
         "xformers-mismatch",
-        "error",
         "xformers does not fit this torch or this GPU",
         "ComfyUI prefers xformers whenever it is installed, and then fails in attention.",
         (
             "Remove it; ComfyUI then uses PyTorch's attention, which is as fast.",
-            lambda machine: pip(machine, "uninstall -y xformers"),
+            run_pip("uninstall -y xformers"),
         ),
         certain(
             "no operator found for", line="memory_efficient_attention|this attention", unless_near=_BAD_MASK
         ),
-        certain("xformers wasn't build with cuda support"),
+        certain("xformers wasn't build with cuda support", "xformers wasn't built with cuda support"),
         certain("xformers can't load c++/cuda extensions", severity="warning"),
         certain("need to compile c++ extensions to", near="xformers", severity="warning"),
-        certain("no such operator xformers::"),
-        certain("dynamic link library", near=r"link library\s+\S.{0,300}xformers"),
-        *outgrown("xformers"),
+        certain("no such operator xformers::", "could not run 'xformers::"),
+        *unfit("xformers"),
         certain("xformers is not installed correctly"),
         certain("cuda error (", line="xformers"),
         likely("fatal: kernel `fmha_", near="xformers"),
         likely(NO_KERNEL, frames="/xformers/"),
         certain(*DOES_NOT_LOAD, line=r"xformers/+[\w/]*_c\w*\.|importing _c_flashattention"),
         certain(*DOES_NOT_LOAD, frames=r"/xformers/.*\Z", unless="triton|flash_attn_"),
-        certain("requires torch==", line=r"xformers \S+ requires torch==", severity="warning"),
         certain("this version of xformers has a major bug", severity="warning"),
-        *unloadable("xformers"),
         certain("xformers was built for", severity="warning"),
-        certain("could not run 'xformers::"),
         certain("operator xformers::", line="does not exist"),
         certain("'_opnamespace'", line=r"'_opnamespace' 'xformers"),
         certain("operator wasn't built", line="xformers", unless_near=_BAD_MASK),
         likely("requires device with capability", line=r"your gpu has capability", unless_near=_BAD_MASK),
         certain("have a compatible aten::", near="xformers|flash-attention"),
         certain("no module named 'xformers._c"),
-        certain("depends on torch==", line=r"xformers \S+ depends", near="conflict"),
         likely(
             "no kernel found to launch",
             "cuda error: invalid argument",
@@ -111,23 +92,20 @@ FAULTS = (
             frames=r"/xformers/",
         ),
         certain("jitcallable._set_src", "cannot set attribute 'src' directly", frames=r"/xformers/"),
-        certain("xformers wasn't built with cuda support"),
         likely("from 'xformers", line="cannot import name"),
         likely("module 'xformers", line="has no attribute"),
         likely(NO_KERNEL, near=r"_c_flashattention\.\w+\("),
         follows=("torch-arch-missing",),
         optional="warning",
     ),
-    Fault(
+    warning(
         "nan-output",
-        "warning",
         "The result holds values that are not numbers (NaN)",
         "The picture or video is black or broken. A low-precision attention kernel or an fp16 VAE is the "
         "usual cause.",
-        _nan,
+        by_machine(_NAN, amd=say("fix.nan-on-amd"), macos=say("fix.nan-on-mac")),
         certain("invalid value encountered in cast", unless=r"triton/+runtime/+interpreter"),
-        certain("tensor with all nans was produced", severity="error"),
-        certain("a tensor with nans was produced", severity="error"),
+        certain("tensor with all nans was produced", "a tensor with nans was produced", severity="error"),
         certain("input contains (near) nan", severity="error"),
         certain(
             "detected in",
@@ -148,17 +126,15 @@ FAULTS = (
             unless=r"\bno nan|loss|grad",
         ),
         certain("audio buffer is not finite", severity="error"),
-        vague("probability tensor contains either", severity="error"),
-        *(
-            vague(
-                words,
-                line=rf"{RAISED}.{{0,80}}"
-                rf"\b(?:produced|returned|generated|contains?) (?:only |all )?{words}s?\b",
-                near=r"latent|\bvae|decod|sampl|image|video",
-                unless=r"loss|grad",
-                severity="error",
-            )
-            for words in ("nan", "non-finite")
+        vague(
+            "nan",
+            "non-finite",
+            line=rf"{RAISED}.{{0,80}}\b(?:produced|returned|generated|contains?) "
+            r"(?:only |all )?(?:nans?|non-finite)\b",
+            near=r"latent|\bvae|decod|sampl|image|video",
+            unless=r"loss|grad",
+            severity="error",
         ),
+        vague("probability tensor contains either", severity="error"),
     ),
 )

@@ -1,11 +1,13 @@
 """Memory that ran out."""
 
-from ..machine import Machine
-from ..messages import Message, say
-from ..records import Fault, certain, likely, vague
-from ._shared import RAISED
+from ..advice import by_machine
+from ..messages import say
+from ..records import certain, error, likely, vague
+from ._shared import RAISED, status
 
 _PINNING = r"in (?:block_swap|\w*pin_memory\w*|swap_blocks?\w*)\b"
+_VRAM = r"(?:vram|(?:gpu|video|device) memory)"
+_NO_VRAM = rf"\bgpu (?:is |ran |has run )?out of memory|(?:out of|insufficient|not enough(?: free)?) {_VRAM}"
 _PAGE_FILE_TRANSLATED = (
     "auslagerungsdatei ist zu klein",
     "fichier de pagination est insuffisant",
@@ -16,17 +18,9 @@ _PAGE_FILE_TRANSLATED = (
     "подкачки слишком мал",
 )
 
-
-def _more_ram(machine: Machine) -> Message:
-    if machine.wsl:
-        return say("fix.ram-wsl")
-    return say("fix.ram-windows") if machine.system == "windows" else say("fix.ram")
-
-
 FAULTS = (
-    Fault(
+    error(
         "vram-exhausted",
-        "error",
         "The GPU ran out of memory",
         "The job needs more VRAM than is free. Nothing is broken.",
         "Lower the resolution, the number of frames or the batch size, or load an fp8 or GGUF model. If it "
@@ -38,9 +32,8 @@ FAULTS = (
         ),
         vague("outofmemoryerror", line=r"torch\.(?:cuda\.)?outofmem", unless="out of resource"),
         likely(
-            "cudaerrormemoryallocation",
-            "cuda_error_out_of_memory",
-            "hiperroroutofmemory",
+            *status("memory_allocation", "out_of_memory"),
+            "erroroutofdevicememory",
             "_status_alloc_failed",
             "_device_allocation_failed",
             "cupy.cuda.memory.outofmemory",
@@ -55,51 +48,37 @@ FAULTS = (
         likely("tried to allocate", line=r"tried to allocate [\d.]+ [kmg]ib"),
         likely("out of memory", line=r"(?:cuda|hip)malloc\w*.{0,60}out of memory", unless="host"),
         likely("would exceed allowed memory"),
-        likely("erroroutofdevicememory"),
-        likely("callbackerroroutofmemory"),
         likely("invalid buffer size: ", line=r"size: [\d.]+ gi?b"),
         vague("failed to allocate memory for requested buffer"),
         vague("_error_out_of_resources", line=r"(?:ur_result|pi|hsa_status)_error"),
-        *(
-            vague(words, line=rf"{RAISED}.{{0,120}}(?:{short})", unless="shared memory")
-            for words, short in (
-                (
-                    "out of ",
-                    r"\bgpu (?:is |ran |has run )?out of memory|out of (?:vram|(?:gpu|video) memory)",
-                ),
-                ("insufficient ", r"insufficient (?:vram|(?:gpu|video|device) memory)"),
-                ("not enough ", r"not enough (?:free )?(?:vram|(?:gpu|video|device) memory)"),
-            )
+        vague(
+            "out of ",
+            "insufficient ",
+            "not enough ",
+            line=rf"{RAISED}.{{0,120}}(?:{_NO_VRAM})",
+            unless="shared memory",
         ),
         follows=("shared-memory-exceeded", "ram-exhausted"),
     ),
-    Fault(
+    error(
         "ram-exhausted",
-        "error",
         "The computer ran out of RAM",
         "This is the system's memory with its page file or swap, not the GPU's. Loading a large model or "
         "text encoder can briefly need twice its size.",
-        _more_ram,
+        by_machine(say("fix.ram"), wsl=say("fix.ram-wsl"), windows=say("fix.ram-windows")),
         certain("defaultcpuallocator", line=r"not enough memory|can't allocate"),
-        certain("error 1455"),
-        certain("paging file is too small"),
-        likely("error 1450"),
-        certain("[winerror 8]"),
-        certain("not enough memory resources"),
+        certain("error 1455", "paging file is too small", *_PAGE_FILE_TRANSLATED),
+        likely("error 1450", "insufficient system resources exist"),
+        certain("[winerror 8]", "[winerror 14]", "not enough memory resources"),
         certain("cannot allocate memory", unless="static tls"),
         certain("memoryerror", line=r"(?:^|[ *]|_array)memoryerror(?::|\s*$)", unless="vram|vbar"),
         certain("unable to allocate", line=r"for an array with shape"),
-        certain("std::bad_alloc"),
-        certain("bad allocation"),
-        certain("out of memory: kill"),
-        certain("oom-kill"),
-        likely("status=9/kill"),
-        certain("killed by the oom killer"),
+        certain("std::bad_alloc", "bad allocation"),
+        certain("out of memory: kill", "oom-kill", "killed by the oom killer"),
+        likely("status=9/kill", "signals.sigkill"),
         certain("oomkilled", unless=r"oomkilled\W+false"),
         likely("killed", line=r"(?:^|\]|\d )\s*killed\s*$|\d killed +\S*python"),
-        likely("signals.sigkill"),
-        certain("_out_of_host_memory"),
-        certain("_host_allocation_failed"),
+        certain("_out_of_host_memory", "_host_allocation_failed"),
         certain("error: out of memory", frames=_PINNING),
         certain("error: out of memory", near=r"\.pin_memory\(|pin_memory=true|cudahost(?:alloc|register)"),
         certain("error: out of memory", near=r"\.to\([\w.]*offload_device, non_blocking="),
@@ -108,11 +87,10 @@ FAULTS = (
         likely("sigkill", line=r"(?:exited|terminated|killed|died).{0,40}sigkill"),
         certain("1455", line=r"(?:error ?code|errno|getlasterror|error)\W{1,3}1455\b"),
         certain("low virtual memory condition"),
-        likely("insufficient system resources exist"),
         certain("(-4:insufficient memory)"),
         certain("memory allocation", line=r"memory allocation (?:of \d+ bytes|still) failed"),
         certain("llvm error: out of memory"),
-        certain("os error 12)"),
+        certain("os error 12)", "[errno 12]"),
         certain("node running low on memory"),
         certain(
             "out of memory",
@@ -128,11 +106,8 @@ FAULTS = (
             "Getötet",
             line=r"(?:^|[]\d] ?)(?:\?{3,5}|get\?tet)\s*(?:$|\S*python)",
         ),
-        certain("[errno 12]"),
-        certain("[winerror 14]"),
         certain("alloc_cpu.cpp", line="enforce fail", unless="negative"),
         certain("buy new ram"),
         certain("after using all available ram"),
-        certain(*_PAGE_FILE_TRANSLATED),
     ),
 )

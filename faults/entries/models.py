@@ -1,39 +1,30 @@
 """Model files."""
 
-from ..records import Fault, certain, likely, vague
-from ._shared import RAISED
+from ..records import certain, error, likely, vague
+from ._shared import NO_MEMORY, RAISED
 
 _MODEL_READER = r"torch/serialization\.py|safetensors|in load_torch_file|gguf"
 # Hugging Face gives one message for every failure to load, and prints the real one above it.
 _SOUND_FILE = r"unsupported global|no module named|permissionerror|filenotfounderror|attributeerror"
-
+_BAD_HEADER = ("headertoolarge", "headertoosmall", "metadataincompletebuffer", "invalidheaderdeserialization")
 
 FAULTS = (
-    Fault(
+    error(
         "model-file-corrupt",
-        "error",
         "A model file is damaged or incomplete",
         "It cannot be loaded. The download was cut short, or saved a web page in place of the model.",
         "Download the file again, with the site's download button, and check that its size is the one that "
         "the site shows. It is the file chosen in the node that failed.",
         certain("error while deserializing header"),
-        *(
-            certain(words, line=rf"\b{words}\b")
-            for words in (
-                "headertoolarge",
-                "headertoosmall",
-                "metadataincompletebuffer",
-                "invalidheaderdeserialization",
-            )
-        ),
-        certain("the safetensors file is corrupt"),
+        certain("the safetensors file is corrupt", "the safetensors file is incomplete"),
+        certain(*_BAD_HEADER, line=rf"\b(?:{'|'.join(_BAD_HEADER)})\b"),
+        likely("unsupported operand 60", "unsupported operand 118"),  # a web page, and a Git LFS pointer
         certain("file not fully covered"),
         likely("pytorchstreamreader failed"),
         likely("invalid load key"),
         certain("the file might be corrupted", line="unexpected eof"),
         certain("invalid magic number; corrupt file"),
         certain("gguf magic invalid"),
-        likely("unsupported operand 60"),  # the "<" that starts a web page
         certain("invalid_protobuf", line="load model from"),
         certain("corrupted model: one of"),
         likely("ran out of input", "pickle data was truncated", frames=_MODEL_READER),
@@ -44,14 +35,12 @@ FAULTS = (
             line=r"jsondecodeerror|buffer length|is invalid for input",
             frames=r"in load_safetensors\Z",
         ),
-        certain("the safetensors file is incomplete"),
         certain(
             "safetensorerror",
             line=r"invalidheader|invalidoffset|tensorinvalidinfo|header too|invalid json|incomplete",
         ),
         certain("failed finding central directory"),
         certain("storage has wrong", line=r"wrong (?:byte )?size"),
-        likely("unsupported operand 118"),  # the "v" that starts a Git LFS pointer
         certain("protobuf parsing failed", near="onnx"),
         certain("error parsing message", near=r"onnx/__init__|onnx\.modelproto"),
         certain("filename 'storages' not found"),
@@ -100,6 +89,6 @@ FAULTS = (
             near=r"node type:\W{1,4}(?:(?:dual)?clip|vae|unet|checkpoint)loader",
             unless_near=r"state_dict|model_detection|in forward",
         ),
-        follows=("compile-cache-corrupt", "ram-exhausted", "vram-exhausted"),
+        follows=("compile-cache-corrupt", *NO_MEMORY),
     ),
 )

@@ -1,11 +1,14 @@
 """Node packs, and the packages that they bring, against this torch and this ComfyUI."""
 
+from ..advice import run_pip, saying
 from ..builds import install_torch, this_torch
-from ..messages import say
 from ..packs import update, without_compile, without_sage
-from ..records import Fault, certain, layer, likely, vague
-from ..shell import pip
-from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED
+from ..records import certain, error, layer, likely, vague
+from ._shared import (
+    DOES_NOT_LOAD,
+    NO_KERNEL,
+    RAISED,
+)
 
 # Binaries that are not built against torch or CUDA. The faults of the others have entries of their own.
 _UNRELATED = (
@@ -30,12 +33,11 @@ _TORCH_MODULE = r"'torch(?:\.\w+)*'"
 
 
 FAULTS = (
-    Fault(
+    error(
         "extension-abi-mismatch",
-        "error",
         "A package's compiled part was built for another torch, CUDA or GPU",
         "The nodes that need this package are missing or fail. Others are not affected.",
-        lambda machine: say("fix.extension", torch=this_torch(machine)),
+        saying("fix.extension", torch=this_torch),
         layer(*DOES_NOT_LOAD, unless=_UNRELATED, line=rf"{RAISED}|cannot import|{_BUILT_ON_TORCH}"),
         layer("could not load this library", unless=_UNRELATED),
         layer("is not a supported wheel on this platform"),
@@ -50,9 +52,8 @@ FAULTS = (
         ),
         optional="warning",
     ),
-    Fault(
+    error(
         "torch-too-old-for-node",
-        "error",
         "A node or a library uses something that this torch does not have",
         "It was written for a newer torch, and fails on this one.",
         (update, "If the error stays, update torch.", install_torch),
@@ -87,9 +88,8 @@ FAULTS = (
         ),
         optional="warning",
     ),
-    Fault(
+    error(
         "pack-older-than-comfyui",
-        "error",
         "A node pack does not fit this version of ComfyUI",
         "One of the two was updated without the other, and the pack's code now fails.",
         (
@@ -125,18 +125,16 @@ FAULTS = (
         ),
         optional="warning",
     ),
-    Fault(
+    error(
         "bitsandbytes-too-old",
-        "error",
         "An old bitsandbytes asks for a part of Triton that is gone",
         "Every pack that imports it fails, often through diffusers. Triton itself is fine.",
-        lambda machine: pip(machine, "install --upgrade --no-deps bitsandbytes"),
+        run_pip("install --upgrade --no-deps bitsandbytes"),
         certain("no module named 'triton.ops"),
         optional="warning",
     ),
-    Fault(
+    error(
         "fp8-fast-unsupported",
-        "error",
         "The loader's fp8 fast mode needs an RTX 40 series card or later",
         "The job stops. Triton and compiling play no part in it.",
         'On the model loader, choose the fp8 mode without "fast" in its name. '
@@ -145,9 +143,8 @@ FAULTS = (
         likely("_scaled_mm", line=r"not (?:supported|implemented)|only support", unless=r"\bmps\b"),
         likely("cublas_status_not_supported", near=r"_scaled_mm\("),
     ),
-    Fault(
+    error(
         "triton-kernel-failed",
-        "error",
         "Triton could not build or run a kernel",
         "Whatever asked for that kernel fails. It is usually fast attention or compiled code.",
         (without_sage, without_compile),

@@ -1,8 +1,8 @@
 """Apple's, Intel's and AMD's GPUs, and nodes that assume NVIDIA's."""
 
-from ..messages import say
+from ..advice import saying
 from ..packs import update
-from ..records import Fault, certain, layer, likely, vague
+from ..records import certain, error, layer, likely, vague
 from ._shared import BUILT_WITHOUT_CUDA, IN_A_JOB, NO_CUDA, OTHER_GPU, RAISED, SAFER_VAE
 
 _NEEDS_CUDA = ("torch not compiled with cuda enabled", *BUILT_WITHOUT_CUDA)
@@ -24,12 +24,11 @@ _MPS_LACKS = (
 
 
 FAULTS = (
-    Fault(
+    error(
         "node-needs-cuda",
-        "error",
         "A node asks for CUDA, and ComfyUI is not running on an NVIDIA GPU",
         "That node fails. The rest of ComfyUI works.",
-        lambda machine: say("fix.needs-cuda", update=update(machine)),
+        saying("fix.needs-cuda", update=update),
         certain(*_NEEDS_CUDA, near=IN_A_JOB, unless="warning", unless_near=r"\d\+cpu|nvidia"),
         certain(*_NEEDS_CUDA, near=OTHER_GPU, unless="warning"),
         certain(*_NEEDS_CUDA, setup=OTHER_GPU, unless="warning"),
@@ -45,9 +44,8 @@ FAULTS = (
         ),
         certain("expected a cuda device", line=r"got:? (?:mps|xpu|privateuse)"),
     ),
-    Fault(
+    error(
         "mps-unsupported",
-        "error",
         "Apple's GPU lacks a number type, a size or an operation that was asked for",
         "The node fails on the GPU. Another precision, a smaller size or the CPU can run it.",
         "Choose an fp16, bf16 or GGUF model in place of an fp8 one, and fp16 or fp32 where a node has a "
@@ -79,9 +77,8 @@ FAULTS = (
             (r"(?i)NDArray|too large", f"Lower the resolution or the number of frames. {SAFER_VAE}"),
         ),
     ),
-    Fault(
+    error(
         "xpu-driver-failure",
-        "error",
         "Intel's GPU driver or its libraries failed",
         "The job stops, and the GPU may not work again until ComfyUI is restarted.",
         "Restart ComfyUI, and lower the resolution. Install Intel's newest graphics driver. If this began "
@@ -102,9 +99,8 @@ FAULTS = (
         layer("error: ", line=RAISED, frames=r"/(?:intel_extension_for_pytorch|torch/xpu)/.*\Z"),
         follows=("vram-exhausted",),
     ),
-    Fault(
+    error(
         "rocm-failure",
-        "error",
         "One of AMD's ROCm libraries failed",
         "The job stops. Another kernel or precision often works.",
         "Start ComfyUI with `--use-split-cross-attention`, and choose fp16 or bf16 in place of fp8. If the "
@@ -122,9 +118,8 @@ FAULTS = (
         layer("cublas_status_", "cudnn_status_", near="zluda", line="error"),
         layer("cuda error: operation not supported", near="zluda"),
     ),
-    Fault(
+    error(
         "convolution-failed",
-        "error",
         "A convolution failed",
         "VAEs are made of them, so encoding or decoding may fail, or end ComfyUI.",
         SAFER_VAE,

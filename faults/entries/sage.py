@@ -4,9 +4,21 @@ from ..builds import install_sage, numbers
 from ..machine import Machine
 from ..messages import Message, join, say
 from ..packs import without_sage
-from ..records import LIKELY, Fault, Sign, certain, layer, likely, vague
+from ..records import LIKELY, Sign, certain, error, layer, likely, vague, warning
 from ..shell import pip
-from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, SHIELD, absent, outgrown, unloadable
+from ._shared import (
+    BAD_BUILD,
+    BAD_TRITON,
+    DOES_NOT_LOAD,
+    LOST_GPU,
+    NO_KERNEL,
+    RAISED,
+    SHIELD,
+    UNFIT_GPU,
+    absent,
+    not_listed,
+    unfit,
+)
 
 _SAGE = r"sageattention|sageattn|sage attention"
 _IN_SAGE = r"/(?:sageattention|sageattn3)/"
@@ -19,21 +31,14 @@ _OWN_FAULTS = (
     "sage-api-mismatch",
     "shared-memory-exceeded",
     "python-headers-missing",
-    "c-compiler-missing",
-    "cuda-toolkit-unusable",
-    "libcuda-missing",
+    *BAD_BUILD,
     "ptxas-failed",
-    "ptxas-too-old",
-    "gpu-too-old",
-    "fp8-unsupported-arch",
-    "triton-dll-load",
-    "triton-torch-mismatch",
-    "cache-not-writable",
+    *UNFIT_GPU,
+    *BAD_TRITON,
     "compile-cache-corrupt",
     "path-too-long",
     "vram-exhausted",
-    "gpu-context-lost",
-    "gpu-watchdog-timeout",
+    *LOST_GPU,
     "torch-arch-missing",
 )
 
@@ -57,39 +62,26 @@ def _dtype(machine: Machine) -> Message:
 
 
 FAULTS = (
-    Fault(
+    error(
         "sage-missing",
-        "error",
         "SageAttention is not installed in the Python that runs ComfyUI",
         "A node or the flag `--use-sage-attention` asks for it, and fails without it.",
         _other_build,
-        likely("no module named 'sageattention'"),
+        likely("no module named 'sageattention'", "no module named sageatt"),
         likely("no module named 'sageattn", unless="sageattn3"),
-        likely("`sageattention` package must be installed"),
-        likely("sageattention package must be installed"),
-        likely("no package metadata was found for sageattention"),
-        likely("no matching distribution found for sageattention"),
+        likely("`sageattention` package must be installed", "sageattention package must be installed"),
+        likely(*not_listed("sageattention")),
         vague("name 'sageattn", line="is not defined"),
         *absent(r"sage[ _-]?att(?:entio)?n\w*"),
         vague("'nonetype' object is not callable", near=r"= sageattn\w*\(|return sageattn\w*\("),
         vague("can't import sageattention"),
-        likely("no module named sageatt"),
-        likely("satisfies the requirement sageattention"),
         likely("'nonetype' object is not callable", line="error running sage"),
         vague("sage attention backend", line="is not usable"),
-        follows=(
-            "sage-abi-mismatch",
-            "sage-api-mismatch",
-            "triton-missing",
-            "triton-dll-load",
-            "triton-torch-mismatch",
-            "sage3-missing",
-        ),
+        follows=("sage-abi-mismatch", "sage-api-mismatch", *BAD_TRITON, "triton-missing", "sage3-missing"),
         optional="info",
     ),
-    Fault(
+    error(
         "sage3-missing",
-        "error",
         "A node asks for SageAttention 3, which is a package of its own",
         "It is not part of SageAttention 1 or 2, and runs only on RTX 50 cards.",
         "On that node, choose a Sage mode without the 3, or auto.",
@@ -99,9 +91,8 @@ FAULTS = (
         *absent(r"sage[ _-]?att(?:entio)?n[ _]?3\w*", LIKELY),
         optional="info",
     ),
-    Fault(
+    error(
         "sage-abi-mismatch",
-        "error",
         "This SageAttention was built for another torch, CUDA, Python or system",
         "Its compiled part does not load, so it cannot be used.",
         _other_build,
@@ -110,10 +101,8 @@ FAULTS = (
         certain(*DOES_NOT_LOAD, frames=rf"{_IN_SAGE}.*\Z", unless="triton|cuda_utils"),
         certain("can't import sageattention", line=r"dll load|\.so\b", unless="triton|cuda_utils"),
         certain("cannot import name '_", line=rf"'_(?:fused|qattn\w*)' from .{{0,40}}(?:{_SAGE})"),
-        certain("no module named 'sageattention._"),
-        certain("no module named 'fp4"),
-        certain("is not a supported wheel on this platform", line=_SAGE),
-        *unloadable(r"sageattention|sageattn3"),
+        certain("no module named 'sageattention._", "no module named 'fp4"),
+        *unfit("sageattention|sageattn3"),
         certain("undefined symbol", line=r"\b_fused\.\S*so\b"),
         certain("name '_fused' is not defined"),
         certain("partially initialized module 'sageattention'", line=r"'_(?:fused|qattn)"),
@@ -123,20 +112,17 @@ FAULTS = (
             "failed to dispatch data type",
             line=r"(?:transpose_pad_permute|quant_per_|_fuse_|sub_mean|qk_int8_).*type (?:bfloat16|half)",
         ),
-        *outgrown("sageattention|sageattn3"),
         optional="warning",
     ),
-    Fault(
+    error(
         "sage-api-mismatch",
-        "error",
         "A node asks for something that this version of SageAttention does not have",
         "The named kernels exist only in SageAttention 2, and some nodes rely on one build's private names.",
         ("Set the node's Sage mode to auto, or install the newest SageAttention 2.", install_sage),
         certain("from 'sageatt", line="cannot import name", unless=r"name '_(?:fused|qattn)"),
         certain("module 'sageatt", line="has no attribute"),
         certain("no module named 'sageattention.", unless=r"sageattention\._"),
-        certain("has no attribute 'qk_int8_"),
-        certain("has no attribute 'sageattn"),
+        certain("has no attribute 'qk_int8_", "has no attribute 'sageattn"),
         certain("sageattn", line=r"sageattn\w*\(\) (?:got an unexpected|got multiple|missing \d|takes \d)"),
         certain("qk_int8_", line=r"\(\): incompatible function arguments"),
         certain("sageattention is not new enough"),
@@ -150,9 +136,8 @@ FAULTS = (
         certain("expected at most", line=r"sageattention\w*::"),
         optional="warning",
     ),
-    Fault(
+    error(
         "sage-arch-unsupported",
-        "error",
         "This SageAttention has no kernel for this GPU",
         "The GPU is one that it does not serve, or this build left that kernel out.",
         _other_build,
@@ -189,9 +174,8 @@ FAULTS = (
         follows=("torch-arch-missing", "gpu-too-old", "ptxas-too-old"),
         special=(("tt.load", without_sage),),
     ),
-    Fault(
+    error(
         "sage-dtype",
-        "error",
         "SageAttention was given a number type that it cannot take",
         "It needs q, k and v all in fp16 or all in bf16. Where ComfyUI says that it used PyTorch attention "
         "instead, the result is right and only those calls are slower.",
@@ -227,43 +211,34 @@ FAULTS = (
         ),
         follows=("gpu-too-old", "fp8-unsupported-arch", "shared-memory-exceeded"),
     ),
-    Fault(
+    error(
         "sage-head-dim",
-        "error",
         "SageAttention cannot serve this model's head size",
         "Version 1 takes 64, 96 and 128, and no version takes more than 128. SD 1.5 and some encoders have "
         "other sizes.",
         f"{SHIELD} It pads the heads that it can and gives the rest to exact attention. If you did not "
         "ask for Sage on this model, another node pack has put it in torch's place: disable that pack.",
-        certain("unsupported head_dim", line=r"head_dim:? \d"),
-        certain("unsupported head dim", line=r"head dim:? \d"),
-        certain("unsupported headdim"),
-        certain("headdim should be in"),
-        certain("head_dim should be in"),
+        certain("unsupported head", line=r"unsupported head(?:dim|[_ ]dim:? \d)"),
+        certain("headdim should be in", "head_dim should be in"),
         certain("varlen only support head_dim"),
         certain("only support head size 64, 128"),
-        *(
-            certain(
-                words,
-                line=rf"(?:{RAISED}|error running sage).{{0,80}}{words}\w*.{{0,30}}"
-                rf"(?:must be|should be|not supported)",
-                near=_SAGE,
-                unless="flash",
-            )
-            for words in ("head_dim", "headdim", "head dim")
+        certain(
+            *("head_dim", "headdim", "head dim"),
+            line=rf"(?:{RAISED}|error running sage).{{0,80}}head[_ ]?dim\w*.{{0,30}}"
+            r"(?:must be|should be|not supported)",
+            near=_SAGE,
+            unless="flash",
         ),
         likely("range must be a power of 2", near=rf"{_SAGE}|attn_qk_int8|quant_per_block"),
         likely("assertionerror", line=r"assertionerror:?\s*$", near=r"assert head_?dim in \[64"),
         _stopped_at("head_?dim in"),
     ),
-    Fault(
+    warning(
         "sage-call-failed",
-        "warning",
         "SageAttention refused a call",
         "Where PyTorch attention took over, the result is right without the speed. Otherwise the job stops.",
         (SHIELD, "It repairs the calls that can be repaired.", without_sage),
-        vague("error running sage attention"),
-        vague("error running sageattention3"),
+        vague("error running sage attention", "error running sageattention3"),
         layer("sage", line=rf"{RAISED}.{{0,200}}(?<![/\w])(?:{_SAGE})", unless="warn", severity="error"),
         layer("error", line=RAISED, frames=_IN_SAGE, severity="error"),
         follows=_OWN_FAULTS,

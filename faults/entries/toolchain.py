@@ -1,16 +1,16 @@
 """The compilers and headers that Triton and Inductor build with."""
 
-import functools
-
+from ..advice import Advice, by_machine, in_lines, saying
 from ..builds import headers_zip, install_triton, numbers
 from ..machine import Machine
-from ..messages import Message, join, say
-from ..records import Fault, certain, likely, vague
+from ..messages import Message, say
+from ..records import certain, error, likely, vague
 from ..shell import run
-from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
+from ._shared import BAD_BUILD, BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
 _C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
+_NO_MSVC = ("failed to find msvc", "failed to find windows sdk")
 _NO_PROGRAM = r"filenotfounderror|winerror (?:2|193)\]|errno [28]\]"
 # Left to itself, Inductor looks for one of these by its bare name, or, in torch 2.0, for several.
 _UNUSUAL = r"(?!(?:g\+\+|clang\+\+|cl|icp?x|icx-cl)(?:\.exe)?[ ',)])[\w/\\\"~.][^'\n]{0,300}?"
@@ -25,10 +25,14 @@ def _apt(machine: Machine, packages: str) -> Message:
     return run(machine, f"sudo apt install {packages}", lead="run.on-debian")
 
 
-def _unset(variable: str, machine: Machine) -> Message:
-    if machine.system == "windows":
-        return say("fix.unset-windows", variable=variable)
-    return say("fix.unset", variable=variable)
+def _unset(variable: str) -> Advice:
+    return by_machine(
+        say("fix.unset", variable=variable), windows=say("fix.unset-windows", variable=variable)
+    )
+
+
+def _compiler_on_linux(package: str, variable: str) -> Advice:
+    return in_lines(lambda machine: _apt(machine, package), say("fix.variable-if-set", variable=variable))
 
 
 def _headers(machine: Machine) -> Message:
@@ -48,39 +52,22 @@ def _headers(machine: Machine) -> Message:
     return text if machine.system else say("fix.headers-on-linux", zip=text)
 
 
-def _c_compiler(machine: Machine) -> Message:
-    if machine.system == "linux":
-        return join("\n", [_apt(machine, "build-essential"), say("fix.variable-if-set", variable="CC")])
-    return say("fix.c-compiler-windows", install_triton=install_triton(machine))
-
-
-def _cxx_compiler(machine: Machine) -> Message:
-    if machine.system == "macos":
-        return run(machine, "xcode-select --install", lead="run.plain")
-    if machine.system == "linux":
-        return join("\n", [_apt(machine, "g++"), say("fix.variable-if-set", variable="CXX")])
-    return _BUILD_TOOLS if machine.system else say("fix.cxx-any-system", build_tools=_BUILD_TOOLS)
-
-
 FAULTS = (
-    Fault(
+    error(
         "python-headers-missing",
-        "error",
         "This Python lacks the include and libs folders that Triton builds with",
         f"{NO_TRITON} Often the error shows only the compiler's command.",
         _headers,
         certain("python.h", "pyconfig.h", "frameobject.h", line=NOT_FOUND),
-        certain(".lib", line=r"lnk1(?:104|181).{0,200}python3\d*t?\.lib"),
+        certain(".lib", line=r"(?:lnk1(?:104|181)|(?:cannot|could not) open).{0,200}python3\d*t?\.lib"),
         certain("library 'python3", line="not found"),
-        certain("cannot find -lpython"),
+        certain("cannot find -lpython", "unable to find library -lpython"),
         certain("undefined symbol '", line=r"tcc: error: undefined symbol '(?:__imp_)?_?py"),
         certain("lnk2019", line=r"__imp__?py", near=TRITON_BUILD),
         likely("failed to find python libs", severity="warning"),
         likely("failed to find python libs", near=BUILD_FAILED, severity="error"),
         likely("tcc.exe", line=rf"{FAILED} (?:1|4294967295)\b|command '?\["),
         vague(FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'"),
-        certain(".lib", line=r"(?:cannot|could not) open.{0,200}python3\d*t?\.lib"),
-        certain("unable to find library -lpython"),
         certain("undefined reference to", line=r"to .(?:__imp_)?_?py[a-z]*_", near=TRITON_BUILD),
         likely("error: ", frames=r"triton/windows_utils\.py in find_python\Z"),
         # The command is often too long for its start and its end to be seen together, or is cut short.
@@ -88,21 +75,16 @@ FAULTS = (
         vague("command '[", line=r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'"),
         vague("command '[", line=r"/main\.c'.*triton/+(?:backends|third_party|common)"),
         vague("failed to compile. cc_cmd"),
-        follows=(
-            "c-compiler-missing",
-            "cuda-toolkit-unusable",
-            "libcuda-missing",
-            "cache-not-writable",
-            "path-too-long",
-            "path-unreadable",
-        ),
+        follows=(*BAD_BUILD, "path-too-long", "path-unreadable"),
     ),
-    Fault(
+    error(
         "c-compiler-missing",
-        "error",
         "Triton has no working C compiler",
         NO_TRITON,
-        _c_compiler,
+        by_machine(
+            saying("fix.c-compiler-windows", install_triton=install_triton),
+            linux=_compiler_on_linux("build-essential", "CC"),
+        ),
         certain("failed to find c compiler"),
         certain("filenotfounderror", line=_NO_PROGRAM, frames=r"triton/\w+/build\.py in _build\Z"),
         certain("[winerror", line=r"winerror (?:2|5|193)\]", frames=r"triton/\w+/build\.py in _build\Z"),
@@ -120,13 +102,9 @@ FAULTS = (
         likely(": error c2", line=TRITON_BUILD),
         likely("fatal error lnk", near=TRITON_BUILD, unless=r"python3|cuda\.lib"),
         certain("fatal error c1034", "cannot find crt", near=TRITON_BUILD),
-        *(
-            likely(f"failed to find {tool}", near=rf"cl\.exe.{{0,1400}}{FAILED}", severity="error")
-            for tool in ("msvc", "windows sdk")
-        ),
         certain("lnk1104", line=r"(?:kernel32|libcmt|uuid|msvcrt|ucrt)\.lib", near=TRITON_BUILD),
-        vague("failed to find msvc", severity="warning"),
-        vague("failed to find windows sdk", severity="warning"),
+        likely(*_NO_MSVC, near=rf"cl\.exe.{{0,1400}}{FAILED}", severity="error"),
+        vague(*_NO_MSVC, severity="warning"),
         likely("[winerror", line=r"winerror (?:2|193)\]", near=r"cc_cmd"),
         certain("cc_cmd: [", line=r"cc_cmd: \['[^']*;'"),
         likely("error: ", frames=r"triton/windows_utils\.py in \w*(?:msvc|winsdk)\w*\Z", unless="codec"),
@@ -148,17 +126,19 @@ FAULTS = (
         # clang breaks its line between "fatal error:" and the header's name.
         certain("' file not found", line=rf"^\s*'{_C_HEADERS}' file", near=TRITON_BUILD),
         follows=("python-headers-missing", "cuda-toolkit-unusable"),
-        special=(("variable CC names", functools.partial(_unset, "CC")),),
+        special=(("variable CC names", _unset("CC")),),
     ),
-    Fault(
+    error(
         "cxx-compiler-missing",
-        "error",
         "torch.compile has no working C++ compiler",
         "Inductor cannot build the parts of a model that run on the CPU, so torch.compile fails.",
-        _cxx_compiler,
-        certain("invalidcxxcompiler"),
-        certain("no working c++ compiler found"),
-        certain("failed to find c++ compiler"),
+        by_machine(
+            _BUILD_TOOLS,
+            linux=_compiler_on_linux("g++", "CXX"),
+            macos=lambda machine: run(machine, "xcode-select --install", lead="run.plain"),
+            unknown=say("fix.cxx-any-system", build_tools=_BUILD_TOOLS),
+        ),
+        certain("invalidcxxcompiler", "no working c++ compiler found", "failed to find c++ compiler"),
         certain("compiler: ", line=r"compiler: .{1,300} is not found"),
         certain("'cc1plus'", line="cannot execute|error trying to exec"),
         certain("'where', 'cl'", line=FAILED),
@@ -170,8 +150,7 @@ FAULTS = (
         vague("c1083", near=_INDUCTOR_BUILD, unless=r"python\.h|cuda\.h|\.c\("),
         certain("c1034", "invalid active developer path", near=_INDUCTOR_BUILD),
         vague("c++ compile error", near=r"command:\s+\S*\bcl(?:\.exe)? /"),
-        certain("'cl' is not recognized"),
-        certain("failed to find cl.exe"),
+        certain("'cl' is not recognized", "failed to find cl.exe", "cannot find compiler 'cl.exe'"),
         certain("lnk1104", line=r"\.lib", near=r"cppcompileerror|compile error", unless="python3"),
         certain("unrecognized command", line=r"-std=(?:c|gnu)\+\+", near=_INDUCTOR_BUILD),
         certain("failed to run ", line=r"failed to run \S*(?:\+\+|\bcl)\S* -v"),
@@ -196,22 +175,19 @@ FAULTS = (
         certain(
             "++: ", line=r"\b(?:g|c|clang)\+\+: (?:command )?not found", near=rf"{_INDUCTOR_BUILD}|torch"
         ),
-        certain("cannot find compiler 'cl.exe'"),
         follows=("python-headers-missing", "path-too-long", "c-compiler-missing"),
-        special=((_NAMED_BY_CXX, functools.partial(_unset, "CXX")),),
+        special=((_NAMED_BY_CXX, _unset("CXX")),),
     ),
-    Fault(
+    error(
         "path-unreadable",
-        "error",
         "Triton's compiler cannot read the name of this folder",
         f"Its path has letters that are not in this Windows' own language. {NO_TRITON}",
         "Move ComfyUI to a folder whose whole path has only English letters and digits.",
         # tcc.exe looks for this file beside itself, through the system's code page.
         certain("include file 'tccdefs.h' not found"),
     ),
-    Fault(
+    error(
         "compiler-locale-decode",
-        "error",
         "torch.compile cannot read the compiler's translated messages",
         "torch.compile stops at the first text that is not in the encoding it expects.",
         'Open Visual Studio Installer, choose Modify, then "Language packs". Tick English, untick the others '

@@ -9,7 +9,7 @@ from accelguard.attention import repairs
 from accelguard.diagnostics.rules import judge
 from accelguard.diagnostics.setup.plan import plan_for
 from accelguard.faults import CATALOGUE, Machine, packs
-from accelguard.faults.catalogue import advice
+from accelguard.faults.advice import advice
 
 from .doctor import PACK, SNAPSHOTS, load
 from .machines import TABLE
