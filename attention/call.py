@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from ..faults import say
+
 # The kernels compute element offsets in 32 bits, and wrap with no error.
 OFFSET_LIMIT = 2**31
 
@@ -128,22 +130,22 @@ def call_of(inputs: Inputs) -> Call | Reason:
     """The call, or why no fast kernel can take it. Exact attention then serves it, or raises its error."""
     q, k, v, mask, causal, scale = inputs.q, inputs.k, inputs.v, inputs.mask, inputs.causal, inputs.scale
     if not q.ndim == k.ndim == v.ndim == 4 or k.shape != v.shape or not (q.numel() and k.numel()):
-        return Reason("shape", "an unusual shape")
+        return Reason("shape", say("reason.shape"))
     batch, heads, queries, head_size = q.shape
     _, key_heads, keys, _ = k.shape
     if (batch, head_size) != (k.shape[0], k.shape[3]):
-        return Reason("shape", "an unusual shape")
+        return Reason("shape", say("reason.shape"))
     if heads != key_heads and (heads % key_heads or not (inputs.gqa or key_heads == 1)):
-        return Reason("grouped-queries", f"{heads} query heads on {key_heads} key heads")
+        return Reason("grouped-queries", say("reason.heads", heads=heads, key_heads=key_heads))
     if any(tensor.device != q.device for tensor in (k, v, mask) if tensor is not None):
-        return Reason("device", "tensors on different devices")
+        return Reason("device", say("reason.devices"))
     for tensor in (q, k, v):
         if tensor.dtype not in (torch.float16, torch.bfloat16, torch.float32):
-            return Reason("dtype", f"{dtype_name(tensor.dtype)} inputs")
+            return Reason("dtype", say("reason.dtype", dtype=dtype_name(tensor.dtype)))
     if mask is not None and not _plain_mask(mask, (batch, heads, queries, keys), causal):
-        return Reason("mask", "an unusual mask")
+        return Reason("mask", say("reason.unusual-mask"))
     if scale is not None and not 0 < scale < float("inf"):
-        return Reason("scale", f"a scale of {scale}")
+        return Reason("scale", say("reason.scale", scale=str(scale)))
     dtypes = (q.dtype, k.dtype, v.dtype)
     kind = None if mask is None else mask.dtype
     needs_copy = tuple(map(_needs_copy, (q, k, v)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..faults import errors
+from ..faults import errors, say
 from ..runtime import comparing
 from ..runtime.guard import Guard
 from ..runtime.host import Host
@@ -23,10 +23,10 @@ from .routes import Route, Routes
 from .selection import Selector
 from .usage import Served, Usage
 
-TRAINING = Reason("training", "gradients or dropout")
+TRAINING = Reason("training", say("reason.training"))
 LONG = 8192  # queries and keys
 
-_MODEL_ASKS = Reason("model-asks-exact", "the model asks for full precision")
+_MODEL_ASKS = Reason("model-asks-exact", say("reason.model-asks"))
 _GROUPS_KEPT = 512
 
 
@@ -94,7 +94,7 @@ class Dispatcher(Guard):
 
     def plan_step(self) -> tuple[Reason | None, bool]:
         """Why no fast kernel may run in the step that begins, and whether to compare all its calls."""
-        return Reason("chosen", "left out for a comparison") if self.is_held_off else None, False
+        return Reason("chosen", say("reason.comparison")) if self.is_held_off else None, False
 
     def selector(self, choice: str) -> Selector:
         if choice not in self._selectors:
@@ -186,7 +186,7 @@ class Dispatcher(Guard):
             group.subject = replace(first.source.subject, name=name)
             group.careful = not self.run.can_repeat and bool(verdicts.recall(group.subject))
         if group.careful:
-            self.remark("Every call is verified, since an earlier job found a wrong result too late.")
+            self.remark(say("attention.careful"))
         self._groups[key] = group
         return group
 
@@ -201,4 +201,4 @@ class Dispatcher(Guard):
         faster = timing.fastest(self, routes, x.using(x.q, x.k, x.v), self.run_exact, self.borrows_k)
         if all(route.source.kernel.exact for route in routes):
             return [*faster, *(reason for reason in found if isinstance(reason, Reason))]
-        return [*faster, Reason("not-faster", "no kernel was faster when timed")]
+        return [*faster, Reason("not-faster", say("reason.not-faster"))]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..faults import say
 from .call import Device, Reason
 
 _ANY_SAGE = ("sage",)
@@ -18,7 +19,7 @@ TROUBLE = {
     "qwen-image": Trouble("Qwen-Image", ("sage1", "sage2_fp16_triton")),
     "sdxl": Trouble("SDXL", ("sage2_fp8",), capability=120),
     "wan": Trouble("Wan", ("sage3",)),
-    "wan-fp8": Trouble("Wan with fp8 weights", _ANY_SAGE),
+    "wan-fp8": Trouble(say("reason.wan-fp8"), _ANY_SAGE),
     "z-image": Trouble("Z-Image", _ANY_SAGE),
     "minimax-h3": Trouble("MiniMax-H3", _ANY_SAGE),
 }
@@ -27,5 +28,5 @@ TROUBLE = {
 def suspicion(family: str | None, kernel: str, device: Device) -> Reason | None:
     trouble = TROUBLE.get(family or "")
     if trouble and kernel.startswith(trouble.kernels) and trouble.capability in (0, device.capability):
-        return Reason("model-family", f"known trouble with {trouble.model}")
+        return Reason("model-family", say("reason.model-family", model=trouble.model))
     return None

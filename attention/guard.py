@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from ..faults import say
 from ..runtime import not_finite, operators
 from ..runtime.host import Host
 from ..store.verdicts import Verdict
@@ -20,7 +21,7 @@ from .families import TROUBLE
 
 T = TypeVar("T")
 
-_OUTSIDE_RANGE = Reason("step-range", "outside the range of steps")
+_OUTSIDE_RANGE = Reason("step-range", say("reason.step-range"))
 
 
 class AttentionGuard(Dispatcher):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..faults import say
 from . import call as calls
 from .backends.base import Attend, Kernel
 from .call import Call, Device, Inputs
@@ -14,14 +15,14 @@ from .call import Call, Device, Inputs
 T = TypeVar("T")
 
 WORDS = {
-    "split": "split a call that is too large",
-    "strides": "copied strided inputs",
-    "smooth-k": "smoothed K",
-    "v-range": "scaled V into range",
-    "dtype": "cast to one half-precision dtype",
-    "grouped-queries": "repeated grouped keys",
-    "head-size": "padded the head size",
-    "scale": "folded the scale into Q",
+    "split": say("repair.split"),
+    "strides": say("repair.strides"),
+    "smooth-k": say("repair.smooth-k"),
+    "v-range": say("repair.v-range"),
+    "dtype": say("repair.dtype"),
+    "grouped-queries": say("repair.grouped-queries"),
+    "head-size": say("repair.head-size"),
+    "scale": say("repair.scale"),
 }
 
 # Each block of 64 keys is summed in float16, which overflows from 1024 and underflows near 1e-7.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from ..faults import say
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
 from ..store.verdicts import Verdict
@@ -71,7 +72,7 @@ class Routes:
     @property
     def reason(self) -> Reason:
         """What to say if there are none: the first that was given."""
-        return self._reason or Reason("not-faster", "no faster kernel")
+        return self._reason or Reason("not-faster", say("reason.no-kernel"))
 
     def at(self, place: int) -> Route | None:
         while place >= len(self._found) and (one := next(self._more, None)):

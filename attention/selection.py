@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-from ..faults import CATALOGUE
+from ..faults import CATALOGUE, join, say
 from ..runtime import background, memory
 from ..runtime.guard import Guard
 from ..runtime.path import TrialPlan
@@ -75,7 +75,7 @@ class Selector:
         elif own and own.verdict.fault and not packed:
             yield from self._routes([own], calls[0])
         yield from (reason for reason in firsts if isinstance(reason, Reason))
-        yield Reason("device", "no repairs on this GPU")
+        yield Reason("device", say("reason.no-repairs"))
 
     def _routes(self, sources: Iterable[Candidate], call: Call) -> Iterator[Route | Reason]:
         failures: dict[str, Verdict] = {}
@@ -102,12 +102,13 @@ class Selector:
             if failure := source.failures.get(trial.variant(dtype, case)):
                 if case != "mask":  # A build that takes no mask lacks a feature, and is not broken.
                     failures[kernel.label] = failure
-                return Reason("probe-failed", f"{kernel.label} failed its trial with {trial.CASES[case]}")
+                said = say("reason.failed-trial", kernel=kernel.label, case=trial.CASES[case])
+                return Reason("probe-failed", said)
         return Route(source, call, dtype, families.suspicion(self.family, kernel.name, source.device))
 
     def _admit(self, device: torch.device, make_room: bool) -> tuple[list[Candidate], Reason]:
         if not self._kernels:
-            return [], Reason("chosen", "chosen on the node")
+            return [], Reason("chosen", say("reason.chosen"))
         where = Device.of(device)
         admitted: list[Candidate] = []
         failed: list[Candidate] = []
@@ -118,12 +119,14 @@ class Selector:
             elif source := self._try(kernel, device, make_room=make_room):
                 (failed if source.verdict.fault else admitted).append(source)
             else:
-                absent.append((kernel, [Reason("device", f"{kernel.label} is not offered on this machine")]))
+                absent.append((kernel, [Reason("device", say("reason.not-offered", kernel=kernel.label))]))
         report_failures(self.guard, {source.kernel.label: source.verdict for source in failed}, admitted)
         if failed or not absent:
-            return admitted, _does_not_work(failed[0]) if failed else Reason("not-faster", "no faster kernel")
+            return admitted, _does_not_work(failed[0]) if failed else Reason(
+                "not-faster", say("reason.no-kernel")
+            )
         kernel, reasons = min(absent, key=lambda pair: _distance(*pair))
-        reason = Reason(reasons[0].code, ", and ".join(reason.text for reason in reasons))
+        reason = Reason(reasons[0].code, join(", and ", (reason.text for reason in reasons)))
         if not admitted and self.choice != "auto":
             missing = kernel.module == "sageattention" and [one.code for one in reasons] == ["not-installed"]
             fault = "sage-missing" if missing else "attention-unavailable"
@@ -160,7 +163,8 @@ def _plan(kernel: Kernel, device: torch.device) -> TrialPlan:
 
 
 def _does_not_work(source: Candidate) -> Reason:
-    return Reason("probe-failed", f"{source.kernel.label} does not work here ({source.verdict.fault})")
+    said = say("reason.does-not-work", kernel=source.kernel.label, fault=source.verdict.fault)
+    return Reason("probe-failed", said)
 
 
 def _distance(kernel: Kernel, reasons: list[Reason]) -> tuple[int, int, bool]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..faults import errors
+from ..faults import errors, say
 from ..runtime import causes
 from . import repairs, verify
 from .backends import candidates
@@ -16,7 +16,7 @@ FAULT = "attention-kernel-failed"
 
 # What can fail in a kernel that otherwise works. Sage's CUDA kernels have read past the last block of keys
 # (woct0rdho/SageAttention pull request 98), and Kitchen changes its tile above 1,024 keys.
-CASES = {"mask": "a mask", "odd": "a key count that is no multiple of 64", "long": "more than 1,024 keys"}
+CASES = {"mask": say("reason.mask"), "odd": say("reason.odd-keys"), "long": say("reason.many-keys")}
 # Queries and keys. The first that the kernel's rules allow is tried.
 _SIZES = {
     "": ((256, 256),),

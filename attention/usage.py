@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from ..faults import join, say
 from . import repairs
 from .call import Reason
 
@@ -19,7 +20,7 @@ class Served(NamedTuple):
 
 
 class Usage:
-    idle = "No attention call has reached the guard."
+    idle = say("attention.idle")
 
     def __init__(self) -> None:
         self.calls: Counter[Served | Reason] = Counter()
@@ -67,24 +68,28 @@ class Usage:
     def summary(self) -> str:
         figures = self.figures()
         parts = [
-            f"{row['label']} on {row['calls']} of {figures['calls']} calls" for row in figures["kernels"]
+            say("attention.served", kernel=row["label"], calls=row["calls"], total=figures["calls"])
+            for row in figures["kernels"]
         ]
-        for row in figures["exact"]:
-            parts.append(f"{row['calls']} exact{' calls' * (not parts)}: {row['text']}")
-        parts += [f"{self.own_layers} layers keep the attention that their checkpoint chose"] * bool(
-            self.own_layers
-        )
-        lines = ["; ".join(parts)]
+        for why, calls in self.declined:
+            parts.append(
+                say("attention.exact" if parts else "attention.all-exact", calls=calls, why=why.text)
+            )
+        if self.own_layers:
+            parts.append(say("attention.own-layers", layers=self.own_layers))
+        lines = [join("; ", parts)]
         if figures["interpreted"]:
-            lines.append("Run by Triton's interpreter, which is for testing and is slow.")
+            lines.append(say("attention.interpreted"))
         if figures["repairs"]:
-            lines.append(f"Repairs: {', '.join(row['text'] for row in figures['repairs'])}.")
+            lines.append(
+                say("attention.repairs", repairs=join(", ", (row["text"] for row in figures["repairs"])))
+            )
         for why in sorted({how.suspicion for how in self.served if how.suspicion}):
-            lines.append(f"Verified on every step: {why.text}.")
+            lines.append(say("attention.every-step", why=why.text))
         if self.unverified:
-            lines.append(f"Calls that there was no memory to verify: {self.unverified}.")
+            lines.append(say("attention.unverified", calls=self.unverified))
         if self.restarted:
-            lines.append("Sampling was started again, because earlier steps may have been wrong.")
+            lines.append(say("attention.restarted"))
         elif self.redone:
-            lines.append(f"Model steps redone: {self.redone}.")
-        return "\n".join(lines)
+            lines.append(say("attention.redone", steps=self.redone))
+        return join("\n", lines)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from ..faults import errors
+from ..faults import errors, say
 from ..runtime import not_finite
 from ..runtime.guard import Guard
 from ..runtime.path import Failure
@@ -103,19 +103,22 @@ class Verification:
         run.not_finite[:] = run.not_finite or [f"It was first seen where {said}."]
         guard.withdraw(FOUND_LATE)
         guard.note(self.layer.path.subject.label, Verdict("attention-not-the-cause", said))
-        self.layer.attend, self.layer.outcome = None, Reason("input-not-finite", "not finite with any kernel")
+        self.layer.attend, self.layer.outcome = (
+            None,
+            Reason("input-not-finite", say("reason.input-not-finite")),
+        )
         return True
 
     def _wrong(self, route: Route, error: float) -> None:
         layer, label, following = self.layer, route.source.subject.label, self.layer.place + 1
         if math.isfinite(error):
-            reason = Reason("wrong-result", f"{label} was too far from exact")
+            reason = Reason("wrong-result", say("reason.wrong", kernel=label))
             evidence = f"an error of {error:.3g} against exact attention; the tolerance is {layer.limit:g}"
             self._inaccurate += 1
             if layer.unverified:
                 self.guard.run.discard(layer, evidence)
         else:
-            reason = Reason("not-finite", f"{label} gave NaN or infinity")
+            reason = Reason("not-finite", say("reason.not-finite", kernel=label))
             evidence = "NaN or infinity, where exact attention is finite"
         if route.as_asked and self.x.asked and self.x.asked.terms().plain:
             # The next route is the same kernel, and has nothing to repair but V.
@@ -134,12 +137,12 @@ def failed(layer: Layer, failure: Failure) -> None:
     label, size = route.source.subject.label, route.call.head_size
     if failure.out_of_memory:
         # Exact attention needs no quantised copies. If it runs out too, the host recovers as it would.
-        layer.go_to(None, Reason("out-of-memory", f"{label} ran out of memory"))
+        layer.go_to(None, Reason("out-of-memory", say("reason.out-of-memory", kernel=label)))
         return
     if size > route.source.kernel.usual_head_size and not route.proven:
-        reason = Reason("head-size", f"head size {size}")
+        reason = Reason("head-size", say("reason.head-size", size=size))
     else:
-        reason = Reason("kernel-error", f"{label} failed")
+        reason = Reason("kernel-error", say("reason.failed", kernel=label))
         layer.failures[label] = failure.verdict
     route.broken = None if route.proven else reason
     layer.go_to(layer.place + 1, reason)

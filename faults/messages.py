@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_JOINS = {" ": "join.sentences", "\n": "join.lines", "; ": "join.clauses", ", ": "join.list"}
+_JOINS = {" ": "sentences", "\n": "lines", "; ": "clauses", ", ": "list", ", and ": "and"}
 
 
 class Message(str):
@@ -46,12 +46,12 @@ def join(separator: str, parts: Iterable[str]) -> Message:
     kept = [part for part in parts if part]
     if len(kept) == 1 and isinstance(kept[0], Message):
         return kept[0]
-    return make(_JOINS[separator], separator, kept)
+    return make(f"join.{_JOINS[separator]}", separator, kept)
 
 
 def lines_of(text: str) -> list[str]:
     """`text.split("\\n")`, in which lines that were joined are messages again."""
-    if isinstance(text, Message) and text.id == _JOINS["\n"] and text:
+    if isinstance(text, Message) and text.id == "join.lines" and text:
         return [line for part in text.arguments for line in lines_of(part)]
     return text.split("\n") if "\n" in text else [text]
 

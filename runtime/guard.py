@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ..faults import CATALOGUE, Finding, errors, finding
+from ..faults import CATALOGUE, Finding, errors, finding, join, say
 from ..store import journal, state, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import background, causes, child, trials
@@ -227,9 +227,9 @@ class Guard:
             return
         # The catalogue's words are for a job that went on.
         found = self._finding(label, verdict)
-        advice = 'To finish such a job on the plain path, set `on_failure` to "fallback" on the node.'
-        fix = advice if found.fix.startswith("Nothing needs doing") else f"{found.fix}\n{advice}"
-        raise self._stopped(replace(found, impact="The job was stopped, as the node asks.", fix=fix))
+        advice = say("stop.use-fallback")
+        fix = advice if found.fix.startswith(say("fix.nothing")) else join("\n", [found.fix, advice])
+        raise self._stopped(replace(found, impact=say("stop.as-asked"), fix=fix))
 
     def stop(self, label: str, verdict: Verdict) -> GuardError:
         """The error that ends the job."""
@@ -237,8 +237,8 @@ class Guard:
 
     def stop_late(self, label: str, verdict: Verdict) -> GuardError:
         """The error that ends a job whose wrong result has been used, in work that cannot be done again."""
-        impact = "The job was stopped, since this work cannot be done twice. What it saved may be wrong."
-        fix = "Run the workflow again. Each such result is then checked before it is used."
+        impact = say("stop.too-late")
+        fix = say("stop.run-again")
         return self._stopped(replace(self._finding(label, verdict), impact=impact, fix=fix))
 
     def remark(self, sentence: str) -> None:
@@ -269,13 +269,13 @@ class Guard:
         if not trial.awaited:
             self.start_trial(path, trial)
             return Verdict()
-        self.progress(f"Trying {path.subject.label} in a separate process...")
+        self.progress(say("job.trying", what=path.subject.label))
         with self.holding_up("trial_seconds"):
             if trial.room_on is not None and trial.room_on.type != "cpu":
                 self.host.make_room(trial.room_on, CHILD_BYTES)
             self.start_trial(path, trial).wait(waiting)
             verdict = self._read_task(path) or Verdict()
-        self.progress(f"{path.subject.label} has been tried.")
+        self.progress(say("job.tried", what=path.subject.label))
         return verdict
 
     def _read_task(self, path: FastPath) -> Verdict | None:
@@ -310,13 +310,13 @@ class Guard:
 
     def _cut_short(self, error: BaseException) -> None:
         if errors.is_cancel(error):
-            self._end("cancelled", "The job was cancelled.")
+            self._end("cancelled", say("job.cancelled"))
         elif isinstance(error, GuardError):
-            self._end("stopped", f"The job was stopped: {error.finding.title}.", error.finding)
+            self._end("stopped", say("job.stopped", title=error.finding.title), error.finding)
         else:
             verdict = causes.of_error(error, "model-failed")
             cause = finding(verdict.fault, verdict.evidence, severity="error")
-            self._end("failed", f"The job failed: {errors.headline(error)[:160]}", cause)
+            self._end("failed", say("job.failed", error=errors.headline(error)[:160]), cause)
 
     def _end(self, ending: Ending, words: str = "", cause: Finding | None = None) -> None:
         self.entry.ending, self.entry.last_words, self.entry.cause = ending, words, cause

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..faults import Finding
+from ..faults import Finding, join, say
 from ..faults.records import SEVERITIES
 from .status import Ending, State, Status, state_of
 
@@ -14,7 +14,7 @@ from .status import Ending, State, Status, state_of
 class Usage:
     """What one guard counts over a job. This one counts only the results that a fast path gave."""
 
-    idle = "Nothing has reached the guard."
+    idle = say("job.idle")
 
     def __init__(self) -> None:
         self.results = 0
@@ -28,7 +28,7 @@ class Usage:
 
     def summary(self) -> str:
         """Empty if there is nothing to tell."""
-        return f"Results from the fast path: {self.results}." * self.in_use
+        return say("job.results", count=self.results) if self.in_use else ""
 
 
 @dataclass
@@ -55,14 +55,16 @@ class Entry:
         # A run that was cut short has not "run uncompiled", nor "made no call".
         lines = [self.last_words, self.usage.summary() if in_use or not self.ending else "", *self.remarks]
         lines = [line for line in lines if line] or [self.usage.idle]
-        lines += dict.fromkeys(f"{found.memory} {found.title}." for found in findings if found.remembered)
+        lines += dict.fromkeys(
+            join(" ", [one.memory, say("sentence", words=one.title)]) for one in findings if one.remembered
+        )
         if (held := self.held.total()) >= 0.5:
             lines.append(
-                f"Trials{' and timing' * ('timing_seconds' in self.held)} held the job up for {held:.1f} s."
+                say("job.timed" if "timing_seconds" in self.held else "job.held", seconds=f"{held:.1f}")
             )
         figures = {**self.usage.figures(), **self.held}
         return Status(
-            self.guard, state_of(in_use, findings), "\n".join(lines), findings, figures, self.ending
+            self.guard, state_of(in_use, findings), join("\n", lines), findings, figures, self.ending
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...faults import builds
+from ...faults import builds, say
 from ...runtime.swapping import unshielded
 from ..call import OFFSET_LIMIT, Call, Device, Inputs, Reason
 
@@ -58,26 +58,27 @@ class Kernel:
         """Why the kernel cannot serve this device at all; empty means that it may."""
         reasons = []
         if not self.runs_on(device):
-            gpu = f"an sm{device.capability}" if device.capability else f"this {device.arch}".strip()
-            text = "no GPU" if device.type == "cpu" else f"{self.label} does not run on {gpu} GPU"
-            reasons.append(Reason("device", text))
+            arch = f"sm{device.capability}" if device.capability else device.arch or device.type
+            other = say("reason.other-gpu", kernel=self.label, arch=arch)
+            reasons.append(Reason("device", say("check.no-gpu") if device.type == "cpu" else other))
         if self.version is None:
-            reasons.append(Reason("not-installed", f"{self.library} is not installed"))
+            reasons.append(Reason("not-installed", say("reason.not-installed", library=self.library)))
         elif not self.in_release():
-            reasons.append(Reason("library-version", f"{self.library} {self.version} lacks {self.name}"))
+            lacks = say("reason.lacks", library=f"{self.library} {self.version}", kernel=self.name)
+            reasons.append(Reason("library-version", lacks))
         return reasons
 
     def declines(self, call: Call) -> list[Reason]:
         """Why the kernel cannot serve this call even with repairs; empty means that it can."""
         reasons = []
         if call.head_size > self.head_sizes[-1]:
-            reasons.append(Reason("head-size", f"head size {call.head_size}"))
+            reasons.append(Reason("head-size", say("reason.head-size", size=call.head_size)))
         if call.mask is not None and not (self.takes_mask and call.queries * call.keys < OFFSET_LIMIT):
-            reasons.append(Reason("mask", "a mask"))
+            reasons.append(Reason("mask", say("reason.mask")))
         if call.causal and not (self.takes_causal and call.queries == call.keys):
-            reasons.append(Reason("causal", "a causal mask"))
+            reasons.append(Reason("causal", say("reason.causal")))
         if max(call.queries, call.keys) * max(call.head_size, self.usual_head_size) >= OFFSET_LIMIT:
-            reasons.append(Reason("too-large", f"{max(call.queries, call.keys)} tokens"))
+            reasons.append(Reason("too-large", say("reason.tokens", count=max(call.queries, call.keys))))
         return reasons
 
     def runs_on(self, device: Device) -> bool:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ...faults import say
 from ..call import Call, Device, Inputs, Reason
 from .base import Attend, Kernel
 
@@ -77,7 +78,7 @@ class Backend(Kernel):
     def declines(self, call: Call) -> list[Reason]:
         reasons = super().declines(call)
         if len(set(call.dtypes)) > 1 or call.dtypes[0] not in self.dtypes:
-            reasons.append(Reason("dtype", "inputs that are not all half precision"))
+            reasons.append(Reason("dtype", say("reason.not-half")))
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:

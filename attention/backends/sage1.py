@@ -4,6 +4,7 @@ import importlib
 
 import torch
 
+from ...faults import say
 from ..call import Call, Device, Reason
 from .base import Attend, Kernel, call_sage, runs_int8_triton
 
@@ -36,10 +37,10 @@ class Sage1(Kernel):
         if call.causal:
             # The causal kernel walks keys 128 at a time, and reads past its scales if half are missing.
             if (call.keys + padding) % 128:
-                reasons.append(Reason("key-count", f"{call.keys} keys"))
+                reasons.append(Reason("key-count", say("reason.keys", count=call.keys)))
         # The last block's padding enters the softmax. With K smoothed, this bounds the error.
         elif padding / (call.keys + padding) > _PADDING_ERROR_LIMIT:
-            reasons.append(Reason("key-count", f"{call.keys} keys"))
+            reasons.append(Reason("key-count", say("reason.keys", count=call.keys)))
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
@@ -58,7 +59,9 @@ class Sage1Early(Sage1):
     def declines(self, call: Call) -> list[Reason]:
         reasons = super().declines(call)
         if call.queries != call.keys or call.queries < 128:
-            reasons.append(Reason("library-version", f"{call.queries} queries on {call.keys} keys"))
+            reasons.append(
+                Reason("library-version", say("reason.queries", queries=call.queries, keys=call.keys))
+            )
         return reasons
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from ...faults import say
 from ..call import Call, Device, Inputs, Reason
 from .base import Attend, Kernel, call_sage, runs_int8_triton
 
@@ -119,7 +120,7 @@ class Sage2Triton(_Sage2):
         reasons = super().declines(call)
         early_wheel = self.windows_wheel and int(self.windows_wheel["post"] or 0) < 2
         if call.mask is not None and (self.release < (2, 2) or (self.release == (2, 2, 0) and early_wheel)):
-            reasons.append(Reason("library-version", f"a mask, which {self.label} ignores"))
+            reasons.append(Reason("library-version", say("reason.mask-ignored", kernel=self.label)))
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
