@@ -21,6 +21,9 @@ if not os.environ.get("ACCELGUARD_TEST_GPU"):
     os.environ["TRITON_INTERPRET"] = "1"
 
 
+pytest.register_assert_rewrite("support.needs")
+
+
 def pytest_configure(config):
     config.pluginmanager.import_plugin("support.needs")
 

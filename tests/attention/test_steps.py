@@ -14,6 +14,12 @@ from support.sage import faults, inputs, ran, reference, repairs
 LAYERS, STEPS = 3, 8
 
 
+@pytest.fixture(autouse=True)
+def no_budget(monkeypatch):
+    """Else the clock would choose some of the calls to compare."""
+    monkeypatch.setattr("accelguard.runtime.run.BUDGET", 0.0)
+
+
 def model(attend, x, step, trouble):
     """Hides NaN as Flux does. `trouble(step, layer, q, v)` may change a layer's inputs."""
     for layer in range(LAYERS):

@@ -155,17 +155,19 @@ def spoilt(library, monkeypatch, home):
     return install
 
 
-def test_most_settled_calls_do_not_wait_for_the_device(spoilt, monkeypatch):
+def test_settled_calls_do_not_wait_for_the_device_and_one_in_16_is_compared(spoilt, monkeypatch):
     call, made, waited = spoilt(lambda out, number: out), inputs(64, heads=1), []
-    for _ in range(layers.FIRST_CALLS):
+    for _ in range(layers.FIRST_CALLS + 1):
         call()
+    compared, real = [], verify.reference
+    monkeypatch.setattr(verify, "reference", lambda x: compared.append(number) or real(x))
     for name in ("__float__", "__bool__", "item", "tolist"):
         read = getattr(torch.Tensor, name)
         monkeypatch.setattr(torch.Tensor, name, lambda x, read=read: waited.append(number) or read(x))
     for number in range(320):  # noqa: B007
         sys.modules["sageattention"].sageattn(*made)
-    assert 15 < len(set(waited)) < 25
-    assert len({number % 8 for number in waited}) == 8  # no layer is left out
+    assert waited == [] and 15 < len(compared) < 25
+    assert len({number % 8 for number in compared}) == 8  # no layer is left out
 
 
 @pytest.mark.parametrize(
