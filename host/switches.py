@@ -1,6 +1,5 @@
 """The sidebar's switches: give the guards, with their defaults, to models and VAEs that have no node."""
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +14,6 @@ from .jobs import prompts
 from .jobs.node_status import host_of_running_node
 
 VAE_METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
-
-_copies: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 
 
 def sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -59,5 +56,6 @@ def code(stock: Callable[..., Any], vae: Any, /, *args: Any, **kwargs: Any) -> A
     from .vae.copies import Copies
     from .vae.wrapper import guarded
 
-    result = guarded(vae, VAEGuard(host=host_of_running_node()), _copies.setdefault(vae, Copies()))
+    copies = vars(vae).setdefault("_accelguard_copies", Copies())
+    result = guarded(vae, VAEGuard(host=host_of_running_node()), copies)
     return stock(vae, *args, **kwargs) if result is vae else getattr(result, name)(*args, **kwargs)

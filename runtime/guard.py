@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..faults import CATALOGUE, Finding, errors, finding, join, say
-from ..store import journal, state, verdicts
+from ..store import journal, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import background, causes, child, trials
 from .host import CHILD_BYTES, Host
@@ -25,10 +25,6 @@ log = logging.getLogger("accelguard")
 details = log.getChild("details")  # what a host's own line for each job would repeat
 
 ON_FAILURE = ("fallback", "stop")
-
-_SURVIVED_KEPT = 4096
-
-_survived: set[Hashable] = set()  # the first runs that this process has come through
 
 
 class GuardError(RuntimeError):
@@ -164,14 +160,8 @@ class Guard:
         The first run at each `size` is in the crash journal, so that the next start knows what killed it.
         """
         try:
-            if size is None or (key := (state.home(), path.subject.key, size)) in _survived:
+            with contextlib.nullcontext() if size is None else journal.first_run(path.subject, size, facts):
                 result = work()
-            else:
-                with journal.risky(path.subject, facts):
-                    result = work()
-                if len(_survived) >= _SURVIVED_KEPT:
-                    _survived.clear()
-                _survived.add(key)
         except Exception as error:
             return self.failure_of(path, error)
         path.state = "in use"

@@ -25,28 +25,28 @@ class _Loader:
         return getattr(self._real, name)
 
 
-class _Finder(threading.local):
-    asking = False
+class Finder:
+    def __init__(self) -> None:
+        self._hooks: dict[str, Hook] = {}
+        self._thread = threading.local()
+
+    def around(self, name: str, hook: Hook | None) -> None:
+        """Run the module's code inside `hook(module)`. None takes the hook away."""
+        self._hooks.pop(name, None)
+        self._hooks.update({name: hook} if hook else {})
+        sys.meta_path[:] = [self] * bool(self._hooks) + [one for one in sys.meta_path if one is not self]
 
     def find_spec(self, name: str, *unused: object) -> ModuleSpec | None:
-        if name not in _hooks or self.asking or name in sys.modules:
+        if name not in self._hooks or getattr(self._thread, "asking", False) or name in sys.modules:
             return None
-        self.asking = True
+        self._thread.asking = True
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self.asking = False
+            self._thread.asking = False
         if spec and spec.loader:
-            spec.loader = _Loader(spec.loader, _hooks[name])  # type: ignore[assignment]
+            spec.loader = _Loader(spec.loader, self._hooks[name])  # type: ignore[assignment]
         return spec
 
 
-_hooks: dict[str, Hook] = {}
-_finder = _Finder()
-
-
-def around(name: str, hook: Hook | None) -> None:
-    """Run the module's code inside `hook(module)`. None takes the hook away."""
-    _hooks.pop(name, None)
-    _hooks.update({name: hook} if hook else {})
-    sys.meta_path[:] = [_finder] * bool(_hooks) + [other for other in sys.meta_path if other is not _finder]
+around = Finder().around

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from .verdicts import DAY, Subject, Verdict
 # How long a death with no trace is held against a subject: the first time, the second, and later.
 _DOUBT_DAYS = (1, 7, 30)
 _ANNOUNCED_DAYS = 7
+_SURVIVED_KEPT = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,25 @@ def risky(subject: Subject, facts: Any = None) -> Iterator[None]:
     if not _in_force(crashes):  # It has had its second chance, and it works.
         for path in crashes:
             state.discard(path)
+
+
+class FirstRuns:
+    """Only those are noted, since a note is a write to the disk."""
+
+    def __init__(self) -> None:
+        self._survived: set[Hashable] = set()
+
+    @contextlib.contextmanager
+    def noted(self, subject: Subject, size: Hashable, facts: Any = None) -> Iterator[None]:
+        key = state.home(), subject.key, size
+        with contextlib.nullcontext() if key in self._survived else risky(subject, facts):
+            yield
+        if len(self._survived) >= _SURVIVED_KEPT:
+            self._survived.clear()
+        self._survived.add(key)
+
+
+first_run = FirstRuns().noted
 
 
 def recall(subject: Subject) -> Verdict | None:

@@ -9,6 +9,7 @@ from ...faults.messages import lines_of
 from ...runtime.guard import GuardError
 from ...runtime.status import Status, state_of
 from ..jobs import node_status, prompts
+from ..jobs.shown import Shown
 from ..server.checks import clear_cards
 from .forecast import forecast
 
@@ -46,12 +47,12 @@ def diagnose(node: str, model: Any, full: bool, stop_on_error: bool) -> tuple[st
     return report.as_text(result), report.as_data(result)["findings"]
 
 
-def _last_run() -> list[node_status.Shown]:
+def _last_run() -> list[Shown]:
     """What the guards did in this workflow's latest job that had any, which may be the running one."""
     job = prompts.running()
     own = [
         one
-        for one in node_status.shown()
+        for one in node_status.shown.all()
         if one.workflow == job.workflow and one.status.guard != "diagnostics"
     ]
     own = [one for one in own if one.part != "unused" and one.status.state != "busy"]

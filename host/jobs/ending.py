@@ -18,7 +18,7 @@ def task_done(stock: Callable[..., Any], queue: Any, /, *args: Any, **kwargs: An
         job.passed = frozenset(node for node, seen in nodes.items() if seen["state"].value == "finished")
         shield.finish()
         if not job.part:
-            node_status.close(job)
+            node_status.shown.close(job)
             failures.close(job)
             records.close(job)
     except Exception:  # It would end the thread that runs every job.

@@ -38,7 +38,7 @@ class _JobStartedError(Exception):
 
 
 def clear_cards(faults: set[str]) -> None:
-    node_status.clear(faults)
+    node_status.shown.clear(faults)
     failures.clear(faults)
     node_status.announce()
 

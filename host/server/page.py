@@ -24,6 +24,7 @@ from .. import prestartup
 from ..compare import Comparer
 from ..compare.graphs import UnfitError
 from ..jobs import failures, node_status, records
+from ..jobs.shown import KEPT, Shown
 from ..patches import patches
 from .checks import Checker, Result, clear_cards
 
@@ -43,7 +44,7 @@ def state() -> dict[str, Any]:
     return {
         "schema": 1,
         "start": _start,
-        "nodes": list(map(_node, node_status.shown())),
+        "nodes": list(map(_node, node_status.shown.all())),
         "failures": list(map(_failure, failures.standing())),
         "crashes": _findings(_crashes(records.recorder.changes)),
         "startup": _startup(),
@@ -153,7 +154,7 @@ def cancel_comparison() -> dict[str, Any]:
 def forget() -> dict[str, Any]:
     crashes = {found.id for found in _crashes(records.recorder.changes)}
     # A fix that names this button is answered too, also where its failure had no file of its own.
-    told = (found for one in node_status.shown() for found in one.status.findings)
+    told = (found for one in node_status.shown.all() for found in one.status.findings)
     answered = {found.id for found in told if found.remembered or "Forget remembered" in found.fix}
     answered |= {*crashes, *verdicts.failures().values()}
     try:
@@ -189,8 +190,8 @@ def _findings(findings: Sequence[Finding]) -> list[dict[str, str]]:
 
 
 # The page asks after every sampling step, so each record is redacted only once.
-@functools.lru_cache(2 * node_status.KEPT)
-def _node(one: node_status.Shown) -> dict[str, Any]:
+@functools.lru_cache(2 * KEPT)
+def _node(one: Shown) -> dict[str, Any]:
     status = Status(one.status.guard, "off", say("job.not-used")) if one.part == "unused" else one.status
     place = {
         name: getattr(one, name) for name in ("workflow", "tab", "node", "job", "time", "part", "is_own")

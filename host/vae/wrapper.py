@@ -44,7 +44,7 @@ def guarded(vae: Any, guard: VAEGuard, copies: Copies | None = None) -> Any:
 def _plain(vae: Any) -> Any:
     """An unguarded copy. Made for each call, since later nodes may swap the patcher or the device."""
     plain = copy.copy(vae)
-    plain._accelguard_plain = True  # so that `everywhere` leaves it alone
+    plain._accelguard_plain = True  # so that the switch for every VAE leaves it alone
     if wrapping := vars(plain).pop("_accelguard", None):
         plain.__class__ = wrapping.kind
         for name in _METHODS:  # A later pack's method has already run, and has called ours.
