@@ -100,9 +100,10 @@ class Verification:
         said += f", in call {self.layer.group.calls} of its kind" + f" in step {run.number}" * bool(
             run.number
         )
-        run.not_finite[:] = run.not_finite or [f"It was first seen where {said}."]
         guard.withdraw(FOUND_LATE)
-        guard.note(self.layer.path.subject.label, Verdict("attention-not-the-cause", said))
+        if not run.not_finite:
+            run.not_finite.append(f"It was first seen where {said}.")
+            guard.note(self.layer.path.subject.label, Verdict(not_finite.IN_THE_INPUT, said))
         self.layer.attend, self.layer.outcome = (
             None,
             Reason("input-not-finite", say("reason.input-not-finite")),

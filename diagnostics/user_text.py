@@ -29,6 +29,11 @@ _SPELLINGS = (
     lambda text: str(text.encode())[1:],
 )
 _LONG_RUN = 4  # words
+# Their evidence quotes no error: it is the guards' own account, with the names of files and weights.
+_OWN_WORDS = (
+    *("sampler-not-finite", "batch-item-not-finite", "shield-found-late"),
+    *("attention-not-the-cause", "attention-wrong-result"),
+)
 
 
 class UserText:
@@ -45,7 +50,10 @@ class UserText:
         return CUT.join(map(self._cut, message.split(CUT)))
 
     def cut_findings(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
-        return tuple(replace(found, evidence=rewritten(found.evidence, self.cut)) for found in findings)
+        return tuple(
+            found if found.id in _OWN_WORDS else replace(found, evidence=rewritten(found.evidence, self.cut))
+            for found in findings
+        )
 
     def cut_status(self, status: Status) -> Status:
         """A summary quotes only errors that a finding also does. Else its words are the guard's own."""

@@ -10,6 +10,7 @@ from ..store.verdicts import Verdict
 from .guard import Guard
 
 ALL_ITEMS, SOME_ITEMS = "sampler-not-finite", "batch-item-not-finite"
+IN_THE_INPUT = "attention-not-the-cause"
 
 
 def largest(tensor: Tensor) -> Tensor:
@@ -28,6 +29,8 @@ def bad_items(batch: Tensor) -> list[int]:
 
 def report(guard: Guard, label: str, bad: list[int], items: int, origin: Callable[[], str]) -> None:
     """Stop the job, unless some items of the batch are good and the user lets it go on."""
+    for other in guard.run.guards:
+        other.withdraw(IN_THE_INPUT)  # This says more, and has the right fix.
     if len(bad) == items:
         raise guard.stop(label, Verdict(ALL_ITEMS, f"the result holds NaN or infinity. {origin()}"))
     named = f"item{'s' * (len(bad) > 1)} {', '.join(map(str, bad))} of {items}"

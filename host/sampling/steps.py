@@ -4,16 +4,22 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from ...faults import say
 from ...runtime import not_finite
 from ...runtime.guard import Guard
+from ...runtime.job import Usage
 from ..jobs import node_status, nodes, prompts
 from . import origins
+
+
+class _SamplerUsage(Usage):
+    idle = say("sampler.bad-items")
 
 
 class _SamplerGuard(Guard):
     """Speaks for a sampler that has no other guard."""
 
-    name = "sampler"
+    name, new_usage = "sampler", _SamplerUsage
 
 
 def sample(stock: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

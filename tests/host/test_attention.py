@@ -137,8 +137,9 @@ def test_of_two_guards_the_later_one_counts(comfy):
 
 def test_nan_from_elsewhere_is_not_blamed_on_the_kernel(comfy):
     job = comfy.run(sampling("flux", {"patch": node("TestPatch", kind="nan", amount=1.0)} | SAGE, **SMALL))
-    found = {one["id"] for one in job.guard("guard")["findings"]}
-    assert (job.outcome, found) == ("error", {"attention-not-the-cause", "sampler-not-finite"})
+    (found,) = job.guard("guard")["findings"]
+    assert (job.outcome, found["id"]) == ("error", "sampler-not-finite")
+    assert "held NaN or infinity before attention ran" in found["evidence"]
 
 
 @pytest.mark.parametrize("patch_first", [True, False])

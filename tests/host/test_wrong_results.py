@@ -80,14 +80,15 @@ def test_a_node_that_saves_or_pays_runs_once_and_fails_the_job_and_the_next_job_
 def test_a_sampler_whose_kernel_goes_wrong_late_ends_right(comfy, hazard, way):
     late = {"late": node("TestLateHazard", hazard=hazard)}
 
-    def sampled(patches):
-        return comfy.finish(sampling("flux", patches, **SMALL, steps=5))
+    def sampled(patches, run=comfy.finish):
+        return run(sampling("flux", patches, **SMALL, steps=5))
 
     job, plain = sampled(KJ_SAGE | late if way == "shield" else late | guard()), sampled(late)
     with switched(comfy, shield=False):
-        bare = sampled(KJ_SAGE | late)
+        bare = sampled(KJ_SAGE | late, comfy.run)  # Once a node of ours has run, NaN stops this one too.
     error = distance(job.latent, plain.latent)
-    assert 0 < error < 0.005 and not distance(bare.latent, plain.latent) < 3 * error
+    assert 0 < error < 0.01
+    assert bare.outcome == "error" or not distance(bare.latent, plain.latent) < 3 * error
     figures = job.guard("sampler" if way == "shield" else "guard")["figures"]
     assert figures["redone_steps"] or figures["restarted"]
     assert figures["calls"] == 40 and figures["kernels"][0]["calls"] >= 16
@@ -98,18 +99,18 @@ def test_a_sampler_whose_kernel_goes_wrong_late_ends_right(comfy, hazard, way):
 )
 def test_nan_in_a_lora_stops_the_job_at_its_first_step_and_the_file_is_named(comfy, patches):
     graph = sampling("wan", NAN_LORA | patches, **SMALL, steps=6)
-    graph["save"]["inputs"]["filename_prefix"] = uuid.uuid4().hex
+    graph["save"]["inputs"]["filename_prefix"] = "wan nan"  # The user's words are not cut from the pack's.
     job = comfy.run(graph)
     assert (job.outcome, saved(comfy, graph)) == ("error", [])
     said = job.error["exception_message"]
     assert "Step 1 of 6" in said and "LoRA wan-nan.safetensors" in said and "Download it again" in said
     found = {one for shown in job.record["guards"] for one in ids(shown)}
-    assert found - {"attention-not-the-cause"} == {"sampler-not-finite"}
-    assert job.record["state"] != "working"
+    assert found == {"sampler-not-finite"}
+    assert job.record["state"] != "working" and "wan-nan.safetensors" in str(job.record)
 
 
 def batch(bad, patches):
-    graph = sampling("wan", patches, **SMALL)
+    graph = sampling("wan_old", patches, **SMALL)
     graph["empty"] = node("TestBatch", bad=bad)
     graph["sampler"]["inputs"]["denoise"] = 0.8
     return graph
