@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__, commands
+from .diagnostics.report import printable
+from .faults import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         return int(args.run(args))
+    except InputError as error:
+        print(printable(str(error)), file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("Cancelled.", file=sys.stderr)
         return 130

@@ -2,8 +2,9 @@
 
 import argparse
 import json
-import time
+from datetime import datetime
 
+from ..diagnostics.report import printable
 from ..store import jobs, user_data
 
 
@@ -15,17 +16,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..diagnostics.report import printable
-
     folders = user_data.known_folders(args.user_directory)
     records = jobs.read(folders=folders)
     if args.json:
         print(json.dumps({"jobs": records}, indent=2))
         return 0
     for record in records:
-        print(
-            time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record["time"])), printable(jobs.line(record))
-        )
+        print(f"{datetime.fromtimestamp(record['time']):%Y-%m-%d %H:%M:%S}", printable(jobs.line(record)))
     troubled = sum(
         any(f["severity"] != "info" for g in one["guards"] for f in g["findings"]) for one in records
     )

@@ -5,7 +5,9 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from ..faults import InputError
 from ..runtime import background
 from ..store.typed import decode
 from . import collect, disproof
@@ -14,32 +16,21 @@ from .report import Report
 from .rules import judge
 from .rules.terms import PlannedTrial
 from .snapshot import Answer, Snapshot, Trial
-from .snapshot_file import InputError
 
-Progress = Callable[[int, int, str], object]
 _OUTPUT_KEPT = 20_000
 
 
 def examine(
-    *,
-    probes: bool,
-    gpu_probes: bool = True,
-    python: str | None = None,
-    model: str | Sequence[str] | None = None,
-    progress: Progress | None = None,
-    waiting: Callable[[], object] | None = None,
-    gpu_busy: Callable[[], bool] | None = None,
-    disproved: Callable[[set[str]], object] = lambda faults: None,
+    *, probes: bool, python: str | None = None, model: str | Sequence[str] | None = None, **options: Any
 ) -> Report:
     """Check this Python, or `python`. It imports no torch and changes no setting, so any thread may call it.
 
-    `progress` gets the trials done, their total so far, and the name of the next. `waiting` is called many
-    times a second, and may raise to cancel. A trial that uses the GPU waits while `gpu_busy()` is true.
-    Raises InputError if `python` or a `model` cannot be used.
+    `options` are those of `try_all`. Raises InputError if `python` or a `model` cannot be used.
     """
-    snapshot = take(python, [model] if isinstance(model, str) else model or (), not probes, waiting)
+    models = [model] if isinstance(model, str) else model or ()
+    snapshot = take(python, models, not probes, options.get("waiting"))
     if probes:
-        try_all(snapshot, python, gpu_probes, progress, waiting, gpu_busy, disproved)
+        try_all(snapshot, python, **options)
     return judge.report(snapshot)
 
 
@@ -57,13 +48,15 @@ def try_all(
     snapshot: Snapshot,
     python: str | None = None,
     gpu_probes: bool = True,
-    progress: Progress | None = None,
+    progress: Callable[[int, int, str], object] | None = None,
     waiting: Callable[[], object] | None = None,
     gpu_busy: Callable[[], bool] | None = None,
     disproved: Callable[[set[str]], object] = lambda faults: None,
 ) -> None:
     """Add each trial that the rules ask for. Each result may call for more, or rule some out.
 
+    `progress` gets the trials done, their total so far, and the name of the next. `waiting` is called many
+    times a second, and may raise to cancel. A trial that uses the GPU waits while `gpu_busy()` is true.
     Remembered failures that the trials disprove are forgotten, and `disproved` gets their faults.
     """
     while untried := [pair for pair in judge.judge(snapshot).untried if gpu_probes or not pair[1].gpu]:

@@ -4,16 +4,19 @@ These records are the snapshot file's format: add fields with defaults, and neve
 """
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..faults.builds import capability
 from ..runtime.memory import Memory
 
+Vendor = Literal["", "nvidia", "amd", "intel", "apple"]
+
 
 @dataclass
 class System:
-    name: str = ""  # windows, linux or macos
+    name: Literal["", "windows", "linux", "macos"] = ""
     release: str = ""
-    shell: str = ""
+    shell: Literal["", "cmd", "powershell", "posix"] = ""
     wsl: bool = False
     long_paths: bool | None = None
     variables: dict[str, str] = field(default_factory=dict)  # only those that steer these libraries
@@ -60,7 +63,7 @@ class TorchBuild:
 
 @dataclass
 class Gpu:
-    vendor: str = ""  # nvidia, amd, intel or apple
+    vendor: Vendor = ""
     name: str = ""
     arch: str = ""  # sm120 or gfx1100
     memory: int = 0  # bytes, like every size here

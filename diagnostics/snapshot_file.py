@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+from ..faults import InputError
 from ..store.typed import decode
 from .report.redact import redact_json
 from .snapshot import Snapshot
@@ -12,10 +13,6 @@ from .snapshot import Snapshot
 FORMAT = 1
 _MARK = "accelguard_snapshot"
 _LARGEST = 8 * 2**20
-
-
-class InputError(ValueError):
-    """A file or program that the user named cannot be used. The message is a whole sentence."""
 
 
 def check_target(path: str) -> None:
@@ -48,7 +45,8 @@ def load(path: str) -> Snapshot:
     if len(raw) > _LARGEST:
         raise InputError(f"{path} is too large to be a snapshot. {again}")
     try:
-        data = json.loads(_unfenced(_text(raw)))
+        # No rule reads what is not ASCII.
+        data = json.loads(_unfenced(raw.decode(json.detect_encoding(raw), "replace")))
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not a whole snapshot: it is not valid JSON ({error}). {again}"
@@ -63,30 +61,13 @@ def load(path: str) -> Snapshot:
         raise InputError(f"{path} is in snapshot format {given}. This AccelGuard reads {FORMAT}: update it.")
     try:
         snapshot = decode(Snapshot, data)
-        _check_words(snapshot)
+        if not (snapshot.system.name or snapshot.gaps):
+            raise ValueError("system.name is missing")
     except ValueError as error:
         raise InputError(f"{path} is a damaged snapshot: {error}. {again}") from error
     return snapshot
 
 
-def _check_words(snapshot: Snapshot) -> None:
-    """A rule would take a word that it does not know for another system or shell, and give the wrong fix."""
-    system = snapshot.system
-    if not (system.name or snapshot.gaps):
-        raise ValueError("system.name is missing")
-    for where, word, known in (
-        ("system.name", system.name, ("windows", "linux", "macos")),
-        ("system.shell", system.shell, ("cmd", "powershell", "posix")),
-        *(("a GPU's vendor", gpu.vendor, ("nvidia", "amd", "intel", "apple")) for gpu in snapshot.gpus),
-    ):
-        if word and word not in known:
-            raise ValueError(f"{where} should be one of {', '.join(known)}, not {json.dumps(word)[:40]}")
-
-
 def _unfenced(text: str) -> str:
     """A snapshot that was pasted into a bug report comes back inside a Markdown fence."""
     return text.strip().partition("\n")[2].rstrip("`") if text.lstrip().startswith("```") else text
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode(json.detect_encoding(raw), "replace")  # No rule reads what is not ASCII.

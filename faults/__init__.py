@@ -1,7 +1,7 @@
 """The one catalogue of faults. Standard library only."""
 
 from .catalogue import CATALOGUE, finding
-from .errors import describe, is_cancel, is_out_of_memory
+from .errors import InputError, describe, is_cancel, is_out_of_memory
 from .exits import Exit, decode_exit
 from .machine import Machine
 from .messages import Message, join, say
@@ -13,6 +13,7 @@ __all__ = [
     "Exit",
     "Fault",
     "Finding",
+    "InputError",
     "Machine",
     "Match",
     "Message",

@@ -23,6 +23,10 @@ _PASSING = re.compile(
 )
 
 
+class InputError(ValueError):
+    """What the user gave or asked for cannot be used. The message is a whole sentence for them."""
+
+
 def chain(error: BaseException) -> Iterator[BaseException]:
     """The error, its causes and the errors that were being handled, outermost first."""
     seen: set[int] = set()

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .state import text_of
 from .verdicts import Verdict
 
 STOPPED = "stopped-during-first-run"
@@ -106,13 +107,14 @@ class Boot:
 
 
 def boot_now() -> Boot:
-    kills = re.search(r"^oom_kill (\d+)", _text(Path("/proc/vmstat")), re.MULTILINE)
+    kills = re.search(r"^oom_kill (\d+)", text_of(Path("/proc/vmstat")), re.MULTILINE)
     booted = time.time() - time.monotonic() if sys.platform == "win32" else 0
-    return Boot(_text(Path("/proc/sys/kernel/random/boot_id")).strip(), booted, int(kills[1]) if kills else 0)
+    boot_id = text_of(Path("/proc/sys/kernel/random/boot_id")).strip()
+    return Boot(boot_id, booted, int(kills[1]) if kills else 0)
 
 
 def marks(folder: Path) -> dict[str, str]:
-    return {name: _text(folder / name) for name in ("trace", *_STOPS)}
+    return {name: text_of(folder / name) for name in ("trace", *_STOPS)}
 
 
 def judge(left: dict[str, str], then: Boot) -> Verdict:
@@ -133,10 +135,3 @@ def judge(left: dict[str, str], then: Boot) -> Verdict:
     else:
         cause = "A forced stop, a shortage of RAM and a crash inside a driver cannot be told apart here."
     return Verdict(UNTRACED, f"It left no trace. {cause}")
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""

@@ -33,6 +33,14 @@ def is_time(value: float) -> bool:
     return 0 <= value < 2**34
 
 
+def text_of(path: Path) -> str:
+    """Empty if the file cannot be read."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
 def replace(path: Path, data: bytes, *, durable: bool = False) -> None:
     """Write the file in one step, so that another process never reads half of it. Raises OSError."""
     partial = path.with_suffix(f".{uuid.uuid4().hex[:8]}.partial")

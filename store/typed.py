@@ -43,5 +43,6 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
             return kind(value)
     elif kind is Any or type(value) is kind or (origin is typing.Literal and value in inner):
         return value
-    wanted = _WORDS.get(origin or kind, "an object")
+    words = f"one of {', '.join(filter(None, inner))}" if origin is typing.Literal else "an object"
+    wanted = _WORDS.get(origin or kind, words)
     raise ValueError(f"{where.lstrip('.')} should be {wanted}, not {json.dumps(value)[:40]}")

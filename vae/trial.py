@@ -1,4 +1,4 @@
-"""Trials that run in a child process, where a crash harms nobody."""
+"""The trial that runs in a child process, where a crash harms nobody."""
 
 import math
 from typing import Any
@@ -6,28 +6,8 @@ from typing import Any
 import torch
 
 from ..runtime.child import RUNNING
-from ..runtime.compare import difference
 from . import library
 from .call import is_finite
-
-_TOLERANCE = 0.05
-
-
-def convolution(device: str, dtype: str) -> dict[str, float]:
-    """Check a 3D convolution, as video VAEs use, against float32 on the CPU. Raises on failure."""
-    generator = torch.Generator().manual_seed(0)
-    clip = torch.randn(1, 32, 3, 32, 32, generator=generator)
-    weight = torch.randn(32, 32, 3, 3, 3, generator=generator) / (32 * 27) ** 0.5
-    bias = torch.randn(32, generator=generator)
-    expected = torch.nn.functional.conv3d(clip, weight, bias, padding=1)
-    moved = (tensor.to(device, getattr(torch, dtype)) for tensor in (clip, weight, bias))
-    result = torch.nn.functional.conv3d(*moved, padding=1).float().cpu()
-    if not result.isfinite().all():
-        raise ArithmeticError(f"A 3D convolution in {dtype} on {device} gave NaN or infinite values.")
-    error = difference([result], [expected])
-    if error > _TOLERANCE:
-        raise ArithmeticError(f"A 3D convolution in {dtype} on {device} is off by {error:.0%}.")
-    return {"error": error}
 
 
 def replay(device: str, use_library: bool, benchmark: bool, operations: list[dict[str, Any]]) -> str:

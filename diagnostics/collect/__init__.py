@@ -20,8 +20,11 @@ from ...faults import Machine, errors
 from ...faults.builds import PTXAS_VARIABLES
 from ...runtime import child, memory
 from ...store import journal
+from ...store.state import text_of
+from ...store.typed import decode
 from ..snapshot import Python, Sighting, Snapshot, System
 from . import gpus, libraries, tools
+from .system import registry_values
 
 _VARIABLES = (
     *("CC", "CXX", *PTXAS_VARIABLES, "TRITON_INTERPRET"),
@@ -67,16 +70,12 @@ def leave_user_site() -> None:
 
 def _system(here: Machine) -> System:
     variables = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
-    system = System(here.system, shell=here.shell, wsl=here.wsl, variables=variables)
+    system = decode(System, {**vars(here), "name": here.system, "variables": variables})
     if sys.platform == "win32":
-        import winreg
-
         # `platform` would ask WMI, which can take seconds or hang.
         system.release = "{}.{}.{}".format(*sys.getwindowsversion()[:3])
-        system.long_paths = False
-        key = r"SYSTEM\CurrentControlSet\Control\FileSystem"
-        with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as opened:
-            system.long_paths = bool(winreg.QueryValueEx(opened, "LongPathsEnabled")[0])
+        files = registry_values(r"SYSTEM\CurrentControlSet\Control\FileSystem")
+        system.long_paths = bool(files.get("LongPathsEnabled"))
     else:
         system.release = platform.mac_ver()[0] or platform.release()
     return system
@@ -87,15 +86,11 @@ def _python(here: Machine) -> Python:
     scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
     include = Path(sysconfig.get_path("include", scheme))
     kind = "desktop" if _is_desktop_venv() else here.python_kind
-    python = Python(
-        here.python, here.python_version, kind, str(include), headers="", of_comfyui=_other_python()
-    )
+    python = Python(here.python, here.python_version, kind, str(include), of_comfyui=_other_python())
     # Not through `sys.meta_path`: asked for pip, setuptools turns off its distutils, and Inductor then fails.
     python.has_pip = importlib.machinery.PathFinder.find_spec("pip") is not None
-    if os.path.isfile(include / "Python.h"):
-        with contextlib.suppress(OSError):
-            found = re.search(rb'#define PY_VERSION\s+"([\d.]+)', (include / "patchlevel.h").read_bytes())
-            python.headers = found[1].decode() if found else ""
+    version = re.search(r'#define PY_VERSION\s+"([\d.]+)', text_of(include / "patchlevel.h"))
+    python.headers = version[1] if version and os.path.isfile(include / "Python.h") else ""
     if sys.platform == "win32":
         homes = {sys.exec_prefix, sys.base_exec_prefix, os.path.dirname(sys.executable)}
         files = (file for home in homes for file in Path(home, "libs").glob("python*.lib"))

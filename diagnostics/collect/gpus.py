@@ -1,6 +1,5 @@
 """The GPUs and the watchdog as the system sees them, whatever state torch is in."""
 
-import contextlib
 import os
 import platform
 import re
@@ -9,11 +8,13 @@ import sys
 from pathlib import Path
 
 from ...faults import builds
-from ..snapshot import Gpu, Snapshot, Watchdog
-from .programs import output
+from ...store.state import text_of
+from ..snapshot import Gpu, Snapshot, Vendor, Watchdog
+from .system import output, registry_values
 
-_VENDORS = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
+_VENDORS: dict[str, Vendor] = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
 _SMI_PLACES = ("/usr/lib/wsl/lib/nvidia-smi", r"%ProgramFiles%\NVIDIA Corporation\NVSMI\nvidia-smi.exe")
+_SMI_ROW = r"(?m)^(.+), (\d+\.[\d.]+), (?:(\d+)|[^,\r\n]+)(?:, (\d+\.\d))?"
 _WATCHDOG_KEY = r"HKLM\SYSTEM\CurrentControlSet\Control\GraphicsDrivers"
 _RESETS = (
     "*[System[Provider[@Name='Display'] and (EventID=4101) "
@@ -53,43 +54,31 @@ def _windows_program(name: str) -> str:
 
 def _from_nvidia_smi() -> list[Gpu]:
     places = ("nvidia-smi", *map(os.path.expandvars, _SMI_PLACES))
-    program = next(filter(None, map(shutil.which, places)), None)
-    if not program:
-        return []
+    program, text = next(filter(None, map(shutil.which, places)), None), ""
     # Drivers before 510 refuse the whole query if it asks for compute_cap.
     for fields in ("name,driver_version,memory.total,compute_cap", "name,driver_version,memory.total"):
-        if text := output(program, f"--query-gpu={fields}", "--format=csv,noheader,nounits"):
-            rows = re.findall(r"^(.+), (\d+\.[\d.]+), ([^,\r\n]+)(?:, (\d+)\.(\d))?", text, re.M)
-            return [
-                Gpu(
-                    "nvidia",
-                    name,
-                    f"sm{major}{minor}" if major else builds.arch_of(name),
-                    int(memory) * 2**20 if memory.isdigit() else 0,
-                    driver,
-                )
-                for name, driver, memory, major, minor in rows
-            ]
-    return []
+        if program and not text:
+            text = output(program, f"--query-gpu={fields}", "--format=csv,noheader,nounits")
+    found = []
+    for name, driver, megabytes, capability in re.findall(_SMI_ROW, text):
+        arch = f"sm{capability.replace('.', '')}" if capability else builds.arch_of(name)
+        found.append(Gpu("nvidia", name, arch, int(megabytes or 0) * 2**20, driver))
+    return found
 
 
 def from_sysfs(root: Path) -> list[Gpu]:
-    found = []
-    amd_archs = _amd_archs(root)
+    found, amd_archs = [], _amd_archs(root)
     for device in sorted(root.glob("bus/pci/devices/*")):
-        vendor = _VENDORS.get(_read(device / "vendor")[2:])
-        if not vendor or not _read(device / "class").startswith(
-            ("0x03", "0x12" if vendor == "amd" else "0x03")
-        ):
-            continue
-        model = _read(device / "device")
-        name = _read(device / "product_name") or f"{vendor.upper()} GPU {model}"
-        module = Path(os.path.realpath(device / "driver")).name if (device / "driver").exists() else ""
-        version = _read(root / "module" / module / "version")
-        # An NVIDIA card comes from here only if nvidia-smi does not answer; nouveau is no driver for CUDA.
-        driver = version if vendor == "nvidia" else version or module
-        memory = int(_read(device / "mem_info_vram_total") or 0)
-        found.append(Gpu(vendor, name, amd_archs.get(model, "") if vendor == "amd" else "", memory, driver))
+        files = ("vendor", "class", "device", "product_name", "mem_info_vram_total")
+        maker, kind, model, name, memory = (text_of(device / file).strip() for file in files)
+        vendor = _VENDORS.get(maker[2:])
+        if vendor and (kind.startswith("0x03") or (vendor == "amd" and kind.startswith("0x12"))):
+            module = (device / "driver").resolve().name if (device / "driver").exists() else ""
+            version = text_of(root / "module" / module / "version").strip()
+            # An NVIDIA card comes from here only if nvidia-smi is silent; nouveau is no driver for CUDA.
+            driver = version if vendor == "nvidia" else version or module
+            arch = amd_archs.get(model, "") if vendor == "amd" else ""
+            found.append(Gpu(vendor, name or f"{vendor.upper()} GPU {model}", arch, int(memory or 0), driver))
     return found
 
 
@@ -97,27 +86,20 @@ def _amd_archs(root: Path) -> dict[str, str]:
     """The architecture for each PCI model. The kernel writes gfx1151 as 110501, and gfx90a as 90010."""
     archs = {}
     for file in root.glob("class/kfd/kfd/topology/nodes/*/properties"):
-        values = {name: int(number) for name, number in re.findall(r"^(\w+) (\d+)$", _read(file), re.M)}
+        values = {name: int(number) for name, number in re.findall(r"^(\w+) (\d+)$", text_of(file), re.M)}
         if target := values.get("gfx_target_version"):
             arch = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
             archs[f"0x{values.get('device_id', 0):04x}"] = arch
     return archs
 
 
-def _read(file: Path) -> str:
-    try:
-        return file.read_text(errors="replace").strip()
-    except OSError:
-        return ""
-
-
 def _from_registry() -> list[Gpu]:
     # The device map lists only adapters that are present; the driver class keeps every card ever fitted.
-    outputs = _registry_values(r"HARDWARE\DEVICEMAP\VIDEO").values()
+    outputs = registry_values(r"HARDWARE\DEVICEMAP\VIDEO").values()
     keys = {str(key).lower().removeprefix("\\registry\\machine\\").rpartition("\\")[0] for key in outputs}
     found = []
     for key in sorted(filter(None, keys)):
-        values = _registry_values(rf"{key}\0000")
+        values = registry_values(rf"{key}\0000")
         maker = re.search(r"ven_(\w{4})", str(values.get("MatchingDeviceId")).lower())
         if vendor := maker and _VENDORS.get(maker[1]):
             name, driver = str(values.get("DriverDesc", "")), str(values.get("DriverVersion", ""))
@@ -128,16 +110,3 @@ def _from_registry() -> list[Gpu]:
                 Gpu(vendor, name, builds.arch_of(name), memory if type(memory) is int else 0, driver)
             )
     return found
-
-
-def _registry_values(key: str) -> dict[str, object]:
-    values: dict[str, object] = {}
-    with contextlib.suppress(OSError):
-        if sys.platform == "win32":
-            import winreg
-
-            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as opened:
-                for index in range(winreg.QueryInfoKey(opened)[1]):
-                    name, value, _ = winreg.EnumValue(opened, index)
-                    values[name] = value
-    return values

@@ -1,12 +1,17 @@
 """Which libraries an import would find, and every record that pip has of them. None is imported."""
 
 import contextlib
+import importlib.metadata
 import importlib.util
+import itertools
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
+from ...store.state import text_of
+from ...store.typed import decode
 from ..snapshot import Copy, Library, TorchBuild
 
 # Each module, and the projects that install it.
@@ -24,79 +29,46 @@ PROJECTS = {
     "flash_attn": ("flash-attn",),
     "comfy_kitchen": ("comfy-kitchen",),
 }
-_RECORD = re.compile(r"(?P<project>[\w.]+?)(?:-(?P<version>\d[^-]*).*)?\.(?:dist|egg)-info")
+_REQUIRES_TORCH = re.compile(r"torch *\(?([<>=!~][^;)]*)\)?")
 
 
 def libraries() -> dict[str, Library]:
-    records = _records()
-    found = {}
-    for module, projects in PROJECTS.items():
-        mine = [(project, path) for project, path in records if project in projects]
-        if library := _library(module, mine):
-            found[module] = library
-    return found
+    # A folder that is on the search path twice, or through a link, counts once.
+    folders: dict[str, str] = {}
+    for entry in sys.path:
+        folders.setdefault(os.path.normcase(os.path.realpath(entry)), os.path.abspath(entry))
+    found = {module: _library(module, folders.values()) for module in PROJECTS}
+    return {module: library for module, library in found.items() if library.folder or library.copies}
 
 
 def torch_build(torch: Library | None) -> TorchBuild | None:
     values = _torch_version_file(torch.origin) if torch else {}
-    if "__version__" not in values:
-        return None
-    return TorchBuild(values.get("cuda", ""), values.get("hip", ""), values.get("xpu", ""))
+    return decode(TorchBuild, values) if "__version__" in values else None
 
 
-def _records() -> list[tuple[str, Path]]:
-    """In the order of the search path. A folder that is on it twice, or through a link, counts once."""
-    folders: dict[str, str] = {}
-    for entry in sys.path:
-        folders.setdefault(os.path.normcase(os.path.realpath(entry)), os.path.abspath(entry))
-    records = []
-    for folder in folders.values():
-        with contextlib.suppress(OSError):
-            for name in sorted(os.listdir(folder)):
-                if named := _RECORD.fullmatch(name):
-                    records.append((named["project"].lower().replace("_", "-"), Path(folder, name)))
-    return records
-
-
-def _library(module: str, records: list[tuple[str, Path]]) -> Library | None:
-    library, headers = Library(), []
+def _library(module: str, folders: Iterable[str]) -> Library:
+    library, records = Library(), []
     with contextlib.suppress(ImportError, ValueError):  # ValueError: another pack put a fake in its place
         if spec := importlib.util.find_spec(module):
             library.origin = os.path.abspath(spec.origin) if spec.has_location and spec.origin else ""
             place = next(iter(spec.submodule_search_locations or ()), library.origin)
             library.folder = os.path.dirname(os.path.abspath(place)) if place else ""
-    for project, path in records:
-        headers.append(_header(path))
-        has_files = os.path.isfile(path.parent / module / "__init__.py")
-        named = _RECORD.fullmatch(path.name)
-        version = _field(r"Version: *(\S+)", headers[-1]) or (named and named["version"]) or ""
-        library.copies.append(Copy(project, version, str(path.parent), has_files))
+    for folder, project in itertools.product(folders, PROJECTS[module]):
+        has_files = os.path.isfile(os.path.join(folder, module, "__init__.py"))
+        for record in importlib.metadata.distributions(name=project, path=[folder]):
+            library.copies.append(Copy(project, record.version or "", folder, has_files))
+            records.append((library.copies[-1], record))
     # An editable install's record is not beside its files.
-    ranked = sorted(zip(library.copies, headers, strict=True), key=lambda x: x[0].folder != library.folder)
-    if ranked and (ranked[0][0].folder == library.folder or not ranked[0][0].has_files):
-        copy, header = ranked[0]
-        library.project, library.version = copy.project, copy.version
-        library.requires_torch = _field(r"Requires-Dist: *torch *\(?([<>=!~][^;)\n]*)\)?$", header)
+    for copy, record in sorted(records, key=lambda pair: pair[0].folder != library.folder)[:1]:
+        if copy.folder == library.folder or not copy.has_files:
+            library.project, library.version = copy.project, copy.version
+            needs = filter(None, map(_REQUIRES_TORCH.fullmatch, record.requires or ()))
+            library.requires_torch = next((need[1].strip() for need in needs), "")
     if module == "torch":  # pip's record may lack the +cu126
         library.version = _torch_version_file(library.origin).get("__version__", library.version)
-    return library if library.folder or library.copies else None
-
-
-def _header(record: Path) -> str:
-    for path in (record / "METADATA", record / "PKG-INFO", record):
-        with contextlib.suppress(OSError):
-            return path.read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
-    return ""
-
-
-def _field(pattern: str, header: str) -> str:
-    found = re.search(f"^{pattern}", header, re.M)
-    return found[1].strip() if found else ""
+    return library
 
 
 def _torch_version_file(origin: str) -> dict[str, str]:
-    try:
-        text = Path(origin).with_name("version.py").read_text(encoding="utf-8", errors="replace")
-    except (OSError, ValueError):
-        return {}
+    text = text_of(Path(origin).with_name("version.py")) if origin else ""
     return dict(re.findall(r"^(\w+)(?::[^=\n]+)? *= *['\"]([^'\"\n]*)", text, re.M))

@@ -6,8 +6,8 @@ import os
 import re
 from typing import Any, BinaryIO
 
+from ...faults import InputError
 from ..snapshot import Model
-from ..snapshot_file import InputError
 
 BITS = {
     **dict.fromkeys(("F64", "I64", "U64", "C64"), 64),

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ...compile import cache, ptxas
 from ..snapshot import Folder, Snapshot, Tool
-from .programs import output
+from .system import output
 
 _NEVER_EMPTY = (".so", ".pyd", ".cubin", ".hsaco", ".json", ".best_config")
 _SCAN_SECONDS = 0.15

@@ -1,15 +1,15 @@
 """The trials that only doctor makes. Each runs in a child process and raises on failure."""
 
 import dataclasses
+import functools
 import importlib
 import sys
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...faults import errors
-from ..snapshot import Gpu
-
-_TOLERANCE = 0.01
+from ..snapshot import Gpu, Vendor
 
 
 def import_library(module: str) -> dict[str, Any]:
@@ -48,10 +48,8 @@ def _cuda_devices(torch: Any) -> list[Gpu]:
     found = []
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         card = torch.cuda.get_device_properties(index)
-        if torch.version.hip:
-            vendor, arch = "amd", card.gcnArchName.split(":")[0]
-        else:
-            vendor, arch = "nvidia", f"sm{card.major}{card.minor}"
+        arch = card.gcnArchName.split(":")[0] if torch.version.hip else f"sm{card.major}{card.minor}"
+        vendor: Vendor = "amd" if torch.version.hip else "nvidia"
         found.append(Gpu(vendor, card.name, arch, card.total_memory, device=f"cuda:{index}"))
     return found
 
@@ -66,27 +64,33 @@ def _other_devices(torch: Any) -> list[Gpu]:
 
 
 def kernel(device: str) -> dict[str, Any]:
-    """One of torch's own kernels, then one of the vendor's matrix library, against the CPU."""
+    """One of torch's own kernels, then one of the vendor's matrix library."""
+    return _against_the_cpu("A matrix product", lambda x: (x * 2) @ x, [(256, 256)], device, "float32", 0.01)
+
+
+def convolution(device: str, dtype: str, vendor_library: bool) -> dict[str, Any]:
+    """In three dimensions, as video VAEs use it."""
+    import torch
+
+    torch.backends.cudnn.enabled = vendor_library
+    work = functools.partial(torch.nn.functional.conv3d, padding=1)
+    shapes = [(1, 32, 3, 32, 32), (32, 32, 3, 3, 3), (32,)]
+    return _against_the_cpu(f"A 3D convolution in {dtype}", work, shapes, device, dtype, 0.05)
+
+
+def _against_the_cpu(
+    what: str, work: Callable[..., Any], shapes: Sequence[Any], device: str, dtype: str, limit: float
+) -> dict[str, Any]:
     import torch
 
     from ...runtime.compare import difference
 
-    values = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
-    doubled = values.to(device) * 2
-    expected = (values * 2) @ (values * 2)
-    error = difference([doubled @ doubled], [expected])
-    if not error <= _TOLERANCE:
-        raise ArithmeticError(f"A matrix product on {device} is off by {error:.0%}.")
-    return {}
-
-
-def convolution(device: str, dtype: str, vendor_library: bool) -> dict[str, Any]:
-    import torch
-
-    from ...vae import trial
-
-    torch.backends.cudnn.enabled = vendor_library
-    trial.convolution(device, dtype)
+    inputs = [torch.randn(shape, generator=torch.Generator().manual_seed(0)) for shape in shapes]
+    result = work(*(one.to(device, getattr(torch, dtype)) for one in inputs)).float().cpu()
+    if not result.isfinite().all():
+        raise ArithmeticError(f"{what} on {device} gave NaN or infinite values.")
+    if (error := difference([result], [work(*inputs)])) > limit:
+        raise ArithmeticError(f"{what} on {device} is off by {error:.0%}.")
     return {}
 
 

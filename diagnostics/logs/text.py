@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from ...faults import say
+from ...faults import InputError, say
 
 MAX_BYTES = 32 * 2**20
 
@@ -58,7 +58,7 @@ _WORKFLOW_TEXT = re.compile(
 )
 
 
-class UnreadableLog(ValueError):
+class UnreadableLog(InputError):
     """The input is too large, or is not text. The message is for the user."""
 
 

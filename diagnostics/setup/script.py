@@ -4,10 +4,9 @@ import ntpath
 import re
 from pathlib import Path
 
-from ...faults import say, shell
+from ...faults import InputError, say, shell
 from ...runtime import child
 from ..snapshot import Snapshot
-from ..snapshot_file import InputError
 from .plan import Plan
 
 MARK = "AccelGuard set-up script"

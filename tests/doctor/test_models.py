@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from accelguard.diagnostics import doctor
 from accelguard.diagnostics.collect import model_header
-from accelguard.diagnostics.snapshot_file import InputError
+from accelguard.faults import InputError
 from support.doctor import SNAPSHOTS, Result, posix_only, run, write_model
 
 PAGE = "<!DOCTYPE html>\n<html><head><title>Log in</title></head></html>"

@@ -8,8 +8,7 @@ import pytest
 from accelguard.diagnostics.setup import script
 from accelguard.diagnostics.setup.plan import Plan, Step
 from accelguard.diagnostics.snapshot import Snapshot
-from accelguard.diagnostics.snapshot_file import InputError
-from accelguard.faults import Machine
+from accelguard.faults import InputError, Machine
 from support.doctor import Environment, posix_only
 from support.wheels import read_tree, wheel
 

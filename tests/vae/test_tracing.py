@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 
+from accelguard.diagnostics.collect import trials
 from accelguard.vae import tracing, trial
 from accelguard.vae.copying import copy_of
 from support.tiny_vae import TinyVAE
@@ -77,6 +78,6 @@ def test_a_copy_shares_nothing_that_it_can_change():
 @pytest.mark.parametrize(("action", "words"), [("nan", "NaN"), ("error", "miopen")])
 def test_the_convolution_trial_raises_on_failure(breaks, action, words):
     breaks(action, dtype="bfloat16")
-    assert trial.convolution("cpu", "float32")["error"] < 1e-5
+    assert trials.convolution("cpu", "float32", True) == {}
     with pytest.raises((ArithmeticError, RuntimeError), match=words):
-        trial.convolution("cpu", "bfloat16")
+        trials.convolution("cpu", "bfloat16", True)

@@ -1,6 +1,8 @@
-"""Ask a program of the system a question, with a time limit."""
+"""Ask the system: one of its programs, or Windows' registry."""
 
+import contextlib
 import subprocess
+import sys
 
 
 def output(*command: str, timeout: float = 5) -> str:
@@ -16,3 +18,13 @@ def output(*command: str, timeout: float = 5) -> str:
     except (OSError, subprocess.SubprocessError):
         return ""
     return "" if done.returncode else done.stdout.decode("utf-8", errors="replace")
+
+
+def registry_values(key: str) -> dict[str, object]:
+    """Those of a key under HKEY_LOCAL_MACHINE. Empty if there is no such key."""
+    if sys.platform == "win32":
+        import winreg
+
+        with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as opened:
+            return dict(winreg.EnumValue(opened, n)[:2] for n in range(winreg.QueryInfoKey(opened)[1]))
+    return {}
