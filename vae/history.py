@@ -9,15 +9,15 @@ from dataclasses import replace
 import torch
 
 from ..faults import errors, say
-from ..runtime import causes
 from ..runtime.guard import Guard
-from ..runtime.path import FastPath, TrialPlan
+from ..runtime.path import Failure, FastPath, TrialPlan
 from ..store import environment, exit_evidence, journal, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import ladder, tracing
 from .call import Mode, Plan, Shape, VAECall
 
-_FATAL = ("native-crash", "stack-overflow-crash", exit_evidence.UNTRACED, *causes.CONTEXT_LOST)
+UNTRIED = Verdict(evidence=verdicts.UNDECIDED)
+FATAL = ("native-crash", "stack-overflow-crash", exit_evidence.UNTRACED, *verdicts.CONTEXT_LOST)
 _TRIED_ON = ("cpu", "cuda", "xpu", "mps")
 _SMALL_SECONDS, _FULL_SECONDS = 120, 600
 _SAMPLED_TENSORS = 16
@@ -26,14 +26,11 @@ _FAULT = "vae-failed"
 _identities: "weakref.WeakKeyDictionary[torch.nn.Module, str]" = weakref.WeakKeyDictionary()
 
 
-def is_fatal(verdict: Verdict) -> bool:
-    return verdict.fault in _FATAL
-
-
 class History:
     def __init__(self, guard: Guard, call: VAECall) -> None:
         self.guard, self.call = guard, call
         self.name = f"{type(call.model).__name__} {call.direction}"
+        self.passed_over: list[tuple[Plan, Verdict]] = []  # in this call
 
     def label(self, plan: Plan) -> str:
         return f"{self.name} ({ladder.describe(plan)})"
@@ -43,25 +40,20 @@ class History:
         parts = (_identity(self.call), self.call.direction, *vars(mode).values(), plan.tile, kind)
         return Subject("/".join(map(str, ("vae", *parts))), _environment(mode.device), self.label(plan))
 
-    def trial(self, mode: Mode, shape: Shape | None = None) -> Verdict | None:
-        """Try an input of this shape, or small ones. None where no trial could be held."""
+    def pass_over(self, plan: Plan, verdict: Verdict) -> None:
+        self.passed_over.append((plan, verdict))
+        self.guard.give_up(FastPath(self.subject(plan), _FAULT), verdict)
+
+    def trial(self, mode: Mode, shape: Shape | None = None) -> Verdict:
+        """Try an input of this shape, or small ones. UNTRIED where no trial could be held."""
         subject = self.subject(Plan("", mode), f"rehearsal {shape or 'small'}")  # as release 0.1 stored it
-        verdict = self.guard.recall(subject)
-        if verdict is None:
-            self._hold_trial(subject, mode, shape)
-            # Only what says something of the subject is remembered; a shortage of memory does not.
-            verdict = replace(
-                self.guard.recall(subject) or Verdict(evidence=verdicts.UNDECIDED), remembered=0.0
-            )
-            if verdict.evidence == verdicts.UNDECIDED:
-                verdicts.remember(subject, verdict)
+        verdict = self.guard.recall(subject) or self._hold_trial(subject, mode, shape)
         if not verdict.fault and (operation := verdict.read(str)):
-            verdict = replace(
-                verdict, fault="vae-not-finite", evidence=say("vae.result-not-finite", operation=operation)
-            )
+            evidence = say("vae.result-not-finite", operation=operation)
+            verdict = replace(verdict, fault="vae-not-finite", evidence=evidence)
         if verdict.fault:
             return replace(verdict, evidence=say("vae.trial-failed", evidence=verdict.evidence))
-        return None if verdict.evidence == verdicts.UNDECIDED else verdict
+        return verdict
 
     def failure(self, plan: Plan) -> Verdict | None:
         """An earlier real run's failure, unless it was at a larger size and this size has worked."""
@@ -78,24 +70,22 @@ class History:
         # With no trace, RAM may have run out; doing that again could take this process with it.
         if death.fault == exit_evidence.UNTRACED or not (shape := _failed_at(death)):
             return False
-        verdict = self.trial(plan.mode, shape)
-        return verdict is not None and is_fatal(verdict)
+        return self.trial(plan.mode, shape).fault in FATAL
 
     def path(self, plan: Plan) -> FastPath:
         size = "x".join(map(str, self.call.shape(plan.tile)))
         return FastPath(replace(self.subject(plan), label=f"{self.label(plan)} of {size}"), _FAULT)
 
-    def record_success(self, plan: Plan) -> None:
+    def record(self, plan: Plan, failed: dict[Plan, Failure]) -> None:
+        """`plan` has worked, so the failures before it were their plans' and not the input's."""
         shape, worked = self.call.shape(plan.tile), self._worked(plan)
         if not _within(shape, worked):
             largest = [shape, *(other for other in worked if not _within(other, [shape]))]
             verdicts.remember(self.subject(plan, "sizes"), Verdict(facts=list(map(list, largest))))
-
-    def record_failure(self, plan: Plan, verdict: Verdict) -> None:
-        """Only for a day: it may depend on the input, and meeting it again costs no more than time."""
-        verdicts.remember(
-            self.subject(plan), replace(verdict, facts=list(self.call.shape(plan.tile))), verdicts.DAY
-        )
+        for earlier, failure in failed.items():
+            # Only for a day: it may depend on the input, and meeting it again costs no more than time.
+            verdict = replace(failure.verdict, facts=list(self.call.shape(earlier.tile)))
+            verdicts.remember(self.subject(earlier), verdict, verdicts.DAY)
 
     def operations(self, mode: Mode, shapes: list[Shape]) -> list[tracing.Operation] | None:
         """None where the model takes none of these shapes, or cannot be traced."""
@@ -112,14 +102,15 @@ class History:
                         raise
         return tracing.distinct([operation for found in traces for operation in found]) if traces else None
 
-    def _hold_trial(self, subject: Subject, mode: Mode, shape: Shape | None) -> None:
+    def _hold_trial(self, subject: Subject, mode: Mode, shape: Shape | None) -> Verdict:
         if torch.device(mode.device).type not in _TRIED_ON:
-            return
+            return UNTRIED
         operations = self.operations(mode, [shape] if shape else self.call.small_shapes())
         if operations is None and shape is None:
             operations = tracing.from_layers(self.call.model, self.call.direction, getattr(torch, mode.dtype))
         if not operations:
-            return
+            verdicts.remember(subject, UNTRIED)
+            return UNTRIED
         if mode.device != "cpu":
             self.call.make_room(shape)
         arguments = {
@@ -129,7 +120,7 @@ class History:
             "operations": operations,
         }
         timeout = _FULL_SECONDS if shape else _SMALL_SECONDS
-        self.guard.admit(FastPath(subject, _FAULT), TrialPlan("vae.trial:replay", arguments, timeout))
+        return self.guard.admit(FastPath(subject, _FAULT), TrialPlan("vae.trial:replay", arguments, timeout))
 
     def _worked(self, plan: Plan) -> list[Shape]:
         return list(map(tuple, verdicts.facts_of(self.subject(plan, "sizes"), list[list[int]]) or ()))

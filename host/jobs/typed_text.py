@@ -40,15 +40,16 @@ def _in_graph(job: Prompt) -> Iterator[str]:
         inputs = entry.get("inputs") if isinstance(entry, dict) else None
         for name, value in inputs.items() if isinstance(inputs, dict) else ():
             if not job.is_link(value) and (texts := list(strings_in(value))):
-                kind, options = [*schema_of(job.type_of(node)).get(name, ["*"]), {}][:2]
+                kind, options = schema_of(job.type_of(node)).get(name, ("*", None))
                 is_choice = not isinstance(kind, str) or "COMBO" in kind
                 if not (is_choice or (isinstance(options, dict) and value == options.get("default"))):
                     yield from texts
 
 
 def _schema(node_type: Any) -> dict[str, Any]:
+    """The type and the options of each input."""
     with contextlib.suppress(Exception):  # It is any pack's code.
         groups = nodes.NODE_CLASS_MAPPINGS[node_type].INPUT_TYPES()
         inputs = {**groups.get("required", {}), **groups.get("optional", {})}
-        return {name: tuple(described) for name, described in inputs.items() if described}
+        return {name: (*described, None)[:2] for name, described in inputs.items() if described}
     return {}

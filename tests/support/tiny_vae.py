@@ -1,9 +1,14 @@
 """A plain torch VAE as a job for the guard. As a script, it decodes once: `tiny_vae.py SIDE`."""
 
 import json
+import runpy
 import sys
+from pathlib import Path
 
 import torch
+
+if __name__ == "__main__":  # this checkout, and not one that is installed
+    runpy.run_path(str(Path(__file__).parents[2] / "__main__.py"))["load_pack"]()
 
 from accelguard.runtime.host import Host
 from accelguard.vae.call import is_finite
