@@ -38,10 +38,10 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
         return [_decode(inner[0], item, f"{where}[{index}]") for index, item in enumerate(value)]
     if origin is dict and isinstance(value, dict):
         return {key: _decode(inner[1], item, f"{where}.{key}") for key, item in value.items()}
-    if kind in (int, float) and type(value) in (int, float):
-        if abs(value) < 2**64 and kind(value) == value:
+    if kind in (int, float):
+        if type(value) in (int, float) and abs(value) < 2**64 and kind(value) == value:
             return kind(value)
-    elif kind is Any or type(value) is kind or (origin is typing.Literal and value in inner):
+    elif kind is Any or (value in inner if origin is typing.Literal else isinstance(value, origin or kind)):
         return value
     words = f"one of {', '.join(filter(None, inner))}" if origin is typing.Literal else "an object"
     wanted = _WORDS.get(origin or kind, words)

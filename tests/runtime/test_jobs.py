@@ -23,6 +23,12 @@ def test_the_oldest_go_when_the_store_is_full(monkeypatch):
     assert jobs.read() == [record(number) for number in range(3, 8)]
 
 
+def test_a_record_that_cannot_be_written_is_read_back_with_its_messages(home):
+    home.write_text("in the way")
+    saved = record(0, finding("compile-failed", "why"))
+    assert not jobs.save(saved) and jobs.read() == [saved]
+
+
 def test_a_huge_record_is_cut_to_size_and_keeps_its_cause(home):
     jobs.save(record(0, *[finding("compile-failed", "x" * 9000)] * 30, guards=200))
     (path,) = (home / "jobs").iterdir()
