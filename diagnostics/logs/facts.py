@@ -10,9 +10,9 @@ _IS = r"[ *:=]{1,6}"
 _HAS_VERSION = rf"(?: version{_IS}|==|: | {{1,40}}|-)(?=\d\.\d\.){_VERSION}"
 # A path from a log ends up in a command, so it may hold nothing that a shell would act on.
 _LETTER = (
-    r"\w~\u0300-\u036f\u0900-\u0e7f\u3001-\u303f\u3099\u309a\uff08\uff09"  # with accents and CJK brackets
+    r"\w~\u0300-\u036f\u0900-\u0e7f\u3000-\u303f\u3099\u309a\uff08\uff09"  # with accents and CJK brackets
 )
-_FOLDER = rf"(?:[{_LETTER} .+@#,()\[\]-]|(?<=\w)'(?=\w)){{1,80}}"
+_FOLDER = rf"(?:[{_LETTER} .+@#,()\[\]-]|(?<=\w)['\u2019](?=\w)){{1,80}}"
 _WINDOWS = rf"(?<!\w)[A-Za-z]:(?:[\\/]{{1,2}}{_FOLDER}){{1,14}}?"
 _POSIX = rf"(?<![^\s\"'(])(?:/[\w.+@-][{_LETTER} .+@()-]{{0,80}}){{1,14}}?"
 _CARD = (

@@ -22,6 +22,8 @@ _TYPED = (
     *((mark, "\n") for mark in "\r\x85\u2028\u2029"),
     *((mark, "") for mark in "\x00\ufeff\u200b"),
 )
+# A folder's name may really hold a curly apostrophe, or the space of a Chinese keyboard.
+_FOLDER_AS_TYPED = re.compile(r"(\\[\w .-]{1,60}[\u2019\u3000][\w .\u2019\u3000-]{1,60}(?=\\))")
 # An old Windows console shows the escape character as an arrow.
 _ESCAPE = re.compile(r"[\x1b\u2190\u241b](?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\))")
 # ComfyUI stamps every write, so these also turn up in the middle of a line.
@@ -82,8 +84,8 @@ def decode(data: bytes) -> str:
 
 def clean(text: str) -> str:
     text = _ESCAPE.sub("", text.replace("\r\n", "\n"))
-    for typed, plain in _TYPED:
-        text = text.replace(typed, plain)
+    pieces = _FOLDER_AS_TYPED.split(text)
+    text = "".join(piece if index % 2 else _as_printed(piece) for index, piece in enumerate(pieces))
     for entity in ("&quot;", "&#39;", "&#x27;", "&apos;", "&lt;", "&gt;", "&nbsp;"):
         text = text.replace(entity, html.unescape(entity).replace("\u00a0", " "))
     # Prose may be escaped where the code between its fences is not.
@@ -93,6 +95,12 @@ def clean(text: str) -> str:
     text = _PREFIX.sub("\n", "\n" + _STAMP.sub("", text))
     text = _relined(_unwrapped(text))
     return _WRAPPED_MESSAGE.sub(lambda found: found[0].replace("\n", ""), text) if " \n" in text else text
+
+
+def _as_printed(text: str) -> str:
+    for typed, plain in _TYPED:
+        text = text.replace(typed, plain)
+    return text
 
 
 def _unescaped(text: str) -> str:

@@ -180,6 +180,13 @@ def test_a_path_comes_out_as_it_went_in(form, start):
             assert result.facts["Python"] == python and python in result.findings[0].fix
 
 
+@pytest.mark.parametrize("folder", ["Ann\u2019s AI", "\u753b\u50cf\u3000\u751f\u6210"])
+def test_a_folder_keeps_a_character_that_is_plain_elsewhere_in_a_paste(folder):
+    python = rf"D:\{folder}\venv\Scripts\python.exe"
+    log = f"** Python executable: {python}\nModuleNotFoundError: No module\u3000named \u2018triton\u2019"
+    assert python in explain(log).findings[0].fix
+
+
 @pytest.mark.parametrize("error", ["CUDA out of memory while drawing {}", "cannot draw {!r}"])
 @pytest.mark.parametrize("prompt", ["1girl,solo,long_hair", "\u6211\u7684\u90bb\u5c45", "my neighbour Ann"])
 def test_the_prompt_of_an_attached_workflow_is_cut_from_the_error(error, prompt):
