@@ -11,4 +11,4 @@ _spec = importlib.util.spec_from_file_location(_root.replace(".", "_x_"), os.pat
 assert _spec is not None and _spec.loader is not None
 sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules[_spec.name])
-importlib.import_module(f"{_spec.name}.host.prestartup").raise_shield()
+importlib.import_module(f"{_spec.name}.host.prestartup").prestartup.raise_shield()

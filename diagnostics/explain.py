@@ -6,10 +6,10 @@ from dataclasses import replace
 from ..faults import CATALOGUE, Finding, Machine, finding, join, packs, say
 from ..faults.recognise import Sighting, sightings
 from ..faults.records import LAYER, SEVERITIES
+from ..runtime.user_text import UserText
 from .logs.facts import facts_of, machine_of
 from .logs.text import MAX_BYTES, UnreadableLog, check_size, clean, decode, prompts_in
 from .report import Report
-from .user_text import UserText
 
 __all__ = ["MAX_BYTES", "UnreadableLog", "decode", "explain"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..faults import InputError
 from ..store.typed import decode
-from .report.redact import redact_json
+from .report.redact import redact
 from .snapshot import Snapshot
 
 FORMAT = 1
@@ -28,7 +28,7 @@ def check_target(path: str) -> None:
 
 def save(snapshot: Snapshot, path: str) -> None:
     # Plain ASCII survives being opened and saved again in any code page.
-    text = json.dumps({_MARK: FORMAT, **redact_json(dataclasses.asdict(snapshot))}, indent=1)
+    text = json.dumps({_MARK: FORMAT, **redact(dataclasses.asdict(snapshot))}, indent=1)
     try:
         Path(path).write_text(text + "\n", encoding="ascii")
     except OSError as error:

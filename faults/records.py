@@ -91,5 +91,9 @@ class Finding:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.remembered))
         return say("finding.remembered", when=when) if self.remembered else ""
 
+    def line(self, detail: str) -> str:
+        """For a log."""
+        return " ".join(f"{self.title} [{self.id}]. {detail} Fix: {self.fix}".split())
+
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value or name != "remembered"}

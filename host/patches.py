@@ -3,8 +3,9 @@
 A patch is in place only while something needs it, and is undone by putting the stock function back. Where
 another pack has wrapped ours since, ours stays and passes each call straight on.
 
-Before torch is imported, `prestartup` adds the shield's import hooks, which `shield.disable` removes. The
-nodes change only their own clone of a model, and what they swap while it samples is put back when it ends.
+Before torch is imported, `prestartup` adds the shield's import hooks, which `shield.disable` removes. It
+also clears `--use-sage-attention` where Sage cannot be imported, since ComfyUI would quit. The nodes change
+only their own clone of a model or a VAE, and what they swap while it samples is put back when it ends.
 """
 
 import functools

@@ -13,6 +13,8 @@ from .jobs import node_status, prompts
 from .patches import patches
 from .server import routes
 
+log = logging.getLogger("accelguard")
+
 
 def attach() -> None:
     """Of two copies of the pack, only the first tells of earlier crashes."""
@@ -23,8 +25,7 @@ def attach() -> None:
     session.try_kernels(comfy.model_management.get_torch_device())
     if words := settings.unknown_words():
         said = f"{settings.EVERYWHERE} takes {', '.join(settings.GUARDS)}, and not {', '.join(words)}."
-        logging.getLogger("accelguard").warning("AccelGuard: %s", said)
+        log.warning("AccelGuard: %s", said)
     if routes.register(PromptServer.instance):
         for found in journal.earlier_crashes():
-            line = " ".join(f"{found.title} [{found.id}]. {found.evidence} Fix: {found.fix}".split())
-            logging.getLogger("accelguard").warning("AccelGuard, from an earlier run: %s", line)
+            log.warning("AccelGuard, from an earlier run: %s", found.line(found.evidence))

@@ -11,7 +11,7 @@ from ...faults import Finding, join, say
 from ...faults.messages import rewritten
 from ...faults.records import SEVERITIES
 from ...runtime.status import Status
-from .redact import redact_json, without_secrets
+from .redact import redact, without_secrets
 
 Result = Literal["ok", "failed", "skipped", "crashed"]
 
@@ -58,7 +58,7 @@ def exit_status(report: Report) -> int:
 def as_data(report: Report, *, private: bool = False) -> dict[str, Any]:
     """What `as_json` writes. `private` keeps the real paths in fixes, for the machine's own user."""
     machine = {"abilities": [one._asdict() for one in report.abilities], "left_out": report.left_out}
-    data: dict[str, Any] = redact_json(
+    data: dict[str, Any] = redact(
         {
             "schema": 1,
             "findings": [found.to_json() for found in _ordered(report)],
@@ -75,8 +75,12 @@ def as_data(report: Report, *, private: bool = False) -> dict[str, Any]:
 
 def status_as_data(status: Status) -> dict[str, Any]:
     """A guard's status for the page and the job's record, redacted."""
-    data = redact_json({**vars(status), "guard": status.guard.lower(), "findings": []})
-    return {**data, "findings": as_data(Report(status.findings))["findings"]}
+    data = redact({**vars(status), "guard": status.guard.lower(), "findings": []})
+    return {**data, "findings": findings_as_data(status.findings)}
+
+
+def findings_as_data(findings: Sequence[Finding]) -> list[dict[str, Any]]:
+    return as_data(Report(findings))["findings"] if findings else []
 
 
 def as_json(report: Report) -> str:

@@ -8,11 +8,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...faults.messages import rewritten
+from ...runtime.user_text import strings_in
 
 _SLASH = r"(?:\\{1,4}|/)"
+_GAP = r"[ \u3000]"
 _PART = r"[^\\/\s\"<>|:*?,;]"
 # A Windows name may hold spaces and an apostrophe, but only a following separator says where it ends.
-_NAME = rf"(?P<name>{_PART}{{1,64}}(?: {_PART}{{1,64}}){{0,3}}(?=[\\/\"])|[^\\/\s\"'<>|:*?,;)\]`]{{1,64}})"
+_WORDS = rf"{_PART}{{1,64}}(?:{_GAP}{_PART}{{1,64}}){{0,3}}"
+_NAME = rf"(?P<name>{_WORDS}(?=[\\/\"])|[^\\/\s\"'<>|:*?,;)\]`]{{1,64}})"
 _WINDOWS_HOME = re.compile(
     rf"(?:\b[a-z]:|(?P<mount>(?:/mnt|(?<![\w.]))/[a-z])){_SLASH}"
     rf"(?:Users|Documents and Settings){_SLASH}{_NAME}",
@@ -23,7 +26,7 @@ _POSIX_HOME = re.compile(
 )
 _NAMED = re.compile(
     r"(torchinductor_|pytest-of-|/run/media/|(?<![\w.])/media/|\\home\\{1,2})"
-    rf"(?P<name>{_PART}{{1,64}}(?: \w[\w.'-]{{0,63}}){{1,3}}(?=[\\/\"]|'(?!\w))"
+    rf"(?P<name>{_PART}{{1,64}}(?:{_GAP}\w[\w.'\u2019-]{{0,63}}){{1,3}}(?=[\\/\"]|'(?!\w))"
     rf"|[^\\/\s\"'<>]{{1,64}}(?<![.,:;)]))"
 )
 _COMPUTER = r"(?:[-_.](?:pc|desktop|laptop|macbook|imac|mac|mbp|workstation|nas|server|local|lan)\b)"
@@ -58,17 +61,13 @@ _TO_RUN = ("fix", "command", "notes")  # keys of JSON whose paths the user must 
 _MARK = "\ue000"  # stands for a known name while the patterns run, as one word
 
 
-def redact(text: str, to_run: bool = False) -> str:
-    """`text` with home folders as %USERPROFILE% or $HOME, names as <user> and secrets as <token>.
+def redact(value: Any, to_run: bool = False) -> Any:
+    """A text or a JSON value, with home folders as variables, names as <user> and secrets as <token>.
 
-    Another spelling of a name becomes <name>. No shell can fill that in, so `to_run` keeps it.
+    A name seen in one text is removed from all. Another spelling of it becomes <name>. No shell can fill
+    that in, so `to_run` keeps it.
     """
-    return redact_json(text, to_run)
-
-
-def redact_json(value: Any, to_run: bool = False) -> Any:
-    """The same for every string in a JSON value. A name seen in one string is removed from all."""
-    names = _names(_strings(value))
+    names = _names(strings_in(value, keys=True))
 
     def walk(item: Any, key: str = "") -> Any:
         if isinstance(item, str):
@@ -141,11 +140,3 @@ def _names(texts: Iterable[str]) -> dict[str, bool]:
         name for name in words | found if re.search(r"[^\W_]{2}", name) and name.lower() not in _COMMON_NAMES
     ]
     return {name: found.get(name, False) for name in sorted(names, key=lambda name: (-len(name), name))[:20]}
-
-
-def _strings(value: Any) -> Iterable[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, (dict, list, tuple)):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _strings(item)

@@ -7,7 +7,7 @@ from typing import Any
 from ...faults import Machine, builds, shell
 from ...faults.messages import rewritten, say
 from ..report import runnable
-from ..report.redact import redact_json
+from ..report.redact import redact
 from ..rules import abilities, judge, overview
 from ..rules.libraries import mismatch_of, triton_mismatch
 from ..rules.toolchain import missing_headers
@@ -44,7 +44,7 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         steps = [{"id": s.id, "title": s.title, "command": s.command(self.machine)} for s in self.steps]
-        data: dict[str, Any] = redact_json({"schema": 1, "steps": steps, "notes": self.notes})
+        data: dict[str, Any] = redact({"schema": 1, "steps": steps, "notes": self.notes})
         for step in data["steps"]:
             step["command"] = runnable(f"    {step['command']}").strip()
         data["notes"] = [rewritten(note, runnable) for note in data["notes"]]

@@ -1,7 +1,6 @@
-"""Compare: run a workflow plain, with fast attention, and compiled as well. One at a time, in a thread."""
+"""Compare: run a workflow plain, with fast attention, and compiled as well."""
 
-import logging
-import threading
+import functools
 import uuid
 from typing import Any
 
@@ -12,28 +11,23 @@ from ... import shield
 from ...diagnostics import comparison
 from ...diagnostics.comparison import Variant
 from ...diagnostics.report import status_as_data
-from ...diagnostics.report.redact import redact
-from ...faults import errors, join, say
-from ...faults.messages import lines_of, rewritten
+from ...faults import InputError, join, say
+from ...faults.messages import lines_of
 from ...store import settings
-from ..jobs import node_status, prompts
+from ..jobs import prompts
+from ..jobs.side_work import SideWork
 from ..patches import patches
 from . import graphs, pictures, run
-from .clock import one_off
 
 _USES = {"plain": (), "attention": ("attention",), "compiled": ("attention", "compile")}
+_FAST = ("kernels", "compiled_blocks")  # figures that are empty unless a fast path ran
 
-log = logging.getLogger("accelguard")
 
-
-class Comparer:
+class Comparer(SideWork):
     def __init__(self) -> None:
-        self.state: dict[str, Any] = {"id": "", "state": "idle"}
-        self._lock = threading.Lock()
-        self._cancelled = False
+        super().__init__(id="", state="idle")
 
     def start(self, prompt: Any, dry_run: bool) -> dict[str, Any]:
-        """Raises `graphs.UnfitError`."""
         graphs.prepared(prompt)
         # Other packs fill in wildcards and seeds here. It is done once, so that every run gets the same.
         hooked = prompt if dry_run else PromptServer.instance.trigger_on_prompt({"prompt": prompt})["prompt"]
@@ -42,48 +36,24 @@ class Comparer:
         order = [*_USES] * graphs.rounds(graph)
         if dry_run:
             return {"runs": len(order)}
-        with self._lock:
-            if self.state["state"] == "running":
-                raise graphs.UnfitError(say("compare.running"))
-            self._cancelled, name = False, uuid.uuid4().hex
-            self.state = {"id": name, "state": "running", "runs": len(order)}
-            self._show(progress={"run": 1, "name": order[0], "share": None})
-        threading.Thread(
-            target=self._work, args=(graph, order), name="accelguard-compare", daemon=True
-        ).start()
-        return {"id": name, "runs": len(order)}
-
-    def cancel(self) -> None:
-        self._cancelled = True
-
-    def _work(self, graph: graphs.Graph, order: list[str]) -> None:
-        try:
-            self._show(result=self._compare(graph, order), state="done", progress=None)
-        except run.CancelledError:
-            self._show(state="cancelled", progress=None)
-        except Exception as error:
-            if not (known := isinstance(error, graphs.UnfitError)):
-                log.exception("AccelGuard: the comparison failed.")
-            said = error.args[0] if known else errors.headline(error)
-            self._show(state="failed", progress=None, error=rewritten(said, redact))
+        started = {"id": uuid.uuid4().hex, "runs": len(order)}
+        progress = {"run": 1, "name": order[0], "share": None}
+        if not self.begin(lambda: self._compare(graph, order), progress=progress, **started):
+            raise InputError(say("compare.running"))
+        return started
 
     def _compare(self, graph: graphs.Graph, order: list[str]) -> dict[str, Any]:
         variants, switches = {name: Variant(name) for name in _USES}, settings.read()
         theirs: set[str] = set()  # what other code turns on, as the plain run shows
         patches.for_a_node()
         for number, name in enumerate(order):
-
-            def waiting(share: float | None, number: int = number, name: str = name) -> None:
-                if self._cancelled:
-                    raise run.CancelledError
-                self._show(progress={"run": number + 1, "name": name, "share": share})
-
             without = frozenset(graphs.OURS) - set(_USES[name])
             added = frozenset(guard for guard in _USES[name] if switches[guard] or guard not in theirs)
-            measured = run.measure(graphs.variant(graph, without), prompts.Part(without, added), waiting)
+            part, waiting = prompts.Part(without, added), functools.partial(self._waiting, number + 1, name)
+            job = run.measure(graphs.variant(graph, without), part, variants[name], waiting)
             if not number:
-                theirs = {guard for _, guard in measured.job.entries} & set(graphs.OURS)
-            _add(variants[name], measured, number // len(_USES))
+                theirs = {guard for _, guard in job.entries} & set(graphs.OURS)
+            _add_statuses(variants[name], job)
         plain, *others = variants.values()
         for one in others:
             one.psnr = pictures.psnr(plain.images, one.images)
@@ -96,32 +66,18 @@ class Comparer:
         result["recommendation"] |= _changes(graph, result["recommendation"]["use"], theirs)
         return result | {"markdown": comparison.as_markdown(result)}
 
-    def _show(self, **news: Any) -> None:
-        if (state := self.state | news) != self.state:
-            self.state = state
-            node_status.announce()
+    def _waiting(self, number: int, name: str, share: float | None) -> None:
+        self.check_cancel()
+        self.show(progress={"run": number, "name": name, "share": share})
 
 
-def _add(variant: Variant, measured: run.Measured, round_number: int) -> None:
-    trials, compiling = one_off(measured.job)
-    variant.steps |= {(round_number, *key): seconds for key, seconds in measured.steps.items()}
-    variant.seconds.append(measured.seconds)
-    variant.peak_bytes = max(variant.peak_bytes, measured.peak_bytes)
-    variant.images = measured.images
-    if not round_number:
-        variant.loading_seconds = measured.loading_seconds
-        variant.trial_seconds, variant.compile_seconds = trials, compiling
+def _add_statuses(variant: Variant, job: prompts.Prompt) -> None:
+    """Those of the guard that this variant adds."""
     added = _USES[variant.name][-1:]
-    statuses = [status_as_data(one) for (_, guard), one in measured.job.statuses.items() if guard in added]
-    variant.accelerated = any(map(_was_fast, (one["figures"] for one in statuses)))
+    statuses = [status_as_data(one) for (_, guard), one in job.statuses.items() if guard in added]
+    variant.accelerated = any(one["figures"].get(name) for one in statuses for name in _FAST)
     variant.summary = join("\n", dict.fromkeys(lines_of(one["summary"])[0] for one in statuses))
     variant.findings = list({found["id"]: found for one in statuses for found in one["findings"]}.values())
-    times = " ".join(f"{seconds:.3f}" for seconds in measured.steps.values())
-    log.info("AccelGuard compare, %s: %.2f s in all; steps of %s s", variant.name, measured.seconds, times)
-
-
-def _was_fast(figures: dict[str, Any]) -> bool:
-    return bool(figures.get("kernels") or figures.get("compiled_blocks"))
 
 
 def _changes(graph: graphs.Graph, use: dict[str, bool], theirs: set[str]) -> dict[str, Any]:

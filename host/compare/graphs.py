@@ -7,7 +7,7 @@ from typing import Any
 
 import nodes
 
-from ...faults import say
+from ...faults import InputError, say
 
 Graph = dict[str, Any]
 
@@ -16,41 +16,35 @@ OURS = {"attention": "AccelGuardAttention", "compile": "AccelGuardCompile"}
 # Other nodes that do nothing but turn an accelerator on, and so can be bypassed.
 _OTHERS = {"attention": ("PathchSageAttentionKJ",), "compile": ("TorchCompile",)}
 _RESULTS = {"LATENT", "IMAGE", "VIDEO", "AUDIO", "*"}
+_OUTPUTS = {"IMAGE": ("PreviewImage", "images"), "LATENT": ("PreviewAny", "source")}  # the better first
 _FEW_STEPS = 8
-
-
-class UnfitError(Exception):
-    """The message is for the user."""
 
 
 def prepared(given: Any) -> Graph:
     """What leads to the workflow's last picture, or else its last latent, and one output that shows it."""
     if not (isinstance(given, dict) and given and all(map(_is_node, given.values()))):
-        raise UnfitError(say("compare.no-workflow"))
+        raise InputError(say("compare.no-workflow"))
     if unknown := sorted({one["class_type"] for one in given.values()} - set(nodes.NODE_CLASS_MAPPINGS)):
-        raise UnfitError(say("compare.node-missing", node=unknown[0][:80]))
+        raise InputError(say("compare.node-missing", node=unknown[0][:80]))
     used = _ancestors(given, [key for key in given if getattr(_class(given, key), "OUTPUT_NODE", False)])
     links = [link for key in sorted(used) for link in _links(given, key)]
-    pictures = [link for link in links if _gives(given, link) == "IMAGE"]
-    latents = [link for link in links if _gives(given, link) == "LATENT"]
-    for candidates in (pictures, latents):
-        sampled = [
-            link for link in candidates if any(is_sampler(given, key) for key in _ancestors(given, link[:1]))
-        ]
-        if last := max(sampled, key=lambda link: len(_ancestors(given, link[:1])), default=None):
+    for kind in _OUTPUTS:
+        before = [(link, _ancestors(given, link[:1])) for link in links if _gives(given, link) == kind]
+        if sampled := [(link, keys) for link, keys in before if any(is_sampler(given, key) for key in keys)]:
             break
     else:
-        raise UnfitError(say("compare.no-sampler"))
-    graph = {key: copy.deepcopy(given[key]) for key in _ancestors(given, last[:1])}
+        raise InputError(say("compare.no-sampler"))
+    last, needed = max(sampled, key=lambda pair: len(pair[1]))
+    graph = {key: copy.deepcopy(given[key]) for key in needed}
     if any(getattr(_class(graph, key), "API_NODE", False) for key in graph):
-        raise UnfitError(say("compare.paid-node"))
+        raise InputError(say("compare.paid-node"))
     for inputs in (one["inputs"] for one in graph.values()):
         # To several packs, a negative seed means a new one for each run.
         inputs.update(
             {name: 1 for name, value in inputs.items() if "seed" in name and type(value) is int and value < 0}
         )
-    output = ("PreviewImage", "images") if candidates is pictures else ("PreviewAny", "source")
-    return graph | {OUTPUT: {"class_type": output[0], "inputs": {output[1]: last}}}
+    node_type, socket = _OUTPUTS[kind]
+    return graph | {OUTPUT: {"class_type": node_type, "inputs": {socket: last}}}
 
 
 def rounds(graph: Graph) -> int:
@@ -83,11 +77,7 @@ def is_sampler(graph: Graph, key: str) -> bool:
 
 
 def _is_node(one: Any) -> bool:
-    return (
-        isinstance(one, dict)
-        and isinstance(one.get("class_type"), str)
-        and isinstance(one.get("inputs"), dict)
-    )
+    return isinstance(one, dict) and (type(one.get("class_type")), type(one.get("inputs"))) == (str, dict)
 
 
 def _class(graph: Graph, key: str) -> Any:

@@ -1,7 +1,7 @@
 """How far two runs' previews are apart."""
 
 import math
-import os
+from pathlib import Path
 
 import folder_paths
 import numpy as np
@@ -21,7 +21,5 @@ def psnr(first: list[dict[str, str]], second: list[dict[str, str]]) -> float | N
 
 
 def _pixels(image: dict[str, str]) -> np.ndarray:
-    with Image.open(
-        os.path.join(folder_paths.get_temp_directory(), image["subfolder"], image["filename"])
-    ) as file:
+    with Image.open(Path(folder_paths.get_temp_directory(), image["subfolder"], image["filename"])) as file:
         return np.asarray(file.convert("RGB"), dtype=np.float32)

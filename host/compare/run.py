@@ -1,11 +1,11 @@
 """Put one job of a comparison through ComfyUI's queue, and measure it."""
 
 import asyncio
+import logging
 import statistics
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import comfy.model_management
@@ -14,35 +14,29 @@ import psutil
 import torch
 from server import PromptServer
 
-from ...faults import say
+from ...diagnostics.comparison import Variant
+from ...diagnostics.report.redact import redact
+from ...faults import InputError, say
 from ..jobs import prompts, typed_text
+from ..jobs.side_work import CancelledError
 from . import graphs
 from .clock import Clock, one_off
 
-
-class CancelledError(Exception):
-    pass
-
-
-@dataclass
-class Measured:
-    job: prompts.Prompt
-    steps: dict[tuple[str, int], float]
-    seconds: float
-    loading_seconds: float
-    peak_bytes: int
-    images: list[dict[str, str]]
+log = logging.getLogger("accelguard")
 
 
 def validate(graph: graphs.Graph) -> None:
     checking = execution.validate_prompt(uuid.uuid4().hex, graph, None)
     valid, error, *_ = asyncio.run_coroutine_threadsafe(checking, PromptServer.instance.loop).result()
     if not valid:
-        raise graphs.UnfitError(say("compare.refused", why=f"{error['message']}. {error['details']}"[:470]))
+        why = redact(f"{error['message']}. {error['details']}")
+        raise InputError(say("compare.refused", why=why[:470]))
 
 
-def measure(graph: graphs.Graph, part: prompts.Part, waiting: Callable[[float | None], object]) -> Measured:
-    """`waiting` gets the share of the sampler that is done, or None behind other jobs. It may raise."""
+def measure(
+    graph: graphs.Graph, part: prompts.Part, variant: Variant, waiting: Callable[[float | None], object]
+) -> prompts.Prompt:
+    """Add a run to the variant. `waiting` gets the sampler's progress, or None behind other jobs."""
     validate(graph)
     server, name = PromptServer.instance, str(uuid.uuid4())
     queue, clock, memory = server.prompt_queue, Clock(name, graph), _Memory()
@@ -68,27 +62,33 @@ def measure(graph: graphs.Graph, part: prompts.Part, waiting: Callable[[float | 
     if failure := job.events.get("execution_error"):
         message = typed_text.of_error(job, failure).cut(str(failure.get("exception_message"))[:1000])
         said = " ".join(message.split())[:300]
-        raise graphs.UnfitError(say("compare.failed-in", node=str(failure.get("node_type")), error=said))
-    seconds = (
-        job.events["execution_success"]["timestamp"] - job.events["execution_start"]["timestamp"]
-    ) / 1000
-    stepping = sum(
-        ticks * statistics.fmean([took for (at, _), took in clock.steps.items() if at == node] or [0])
-        for node, ticks in clock.ticks.items()
-    )
-    images = history["outputs"].get(graphs.OUTPUT, {}).get("images", [])
-    return Measured(
-        job, clock.steps, seconds, max(0.0, seconds - stepping - sum(one_off(job))), memory.peak(), images
-    )
+        raise InputError(say("compare.failed-in", node=str(failure.get("node_type")), error=said))
+    _add_times(variant, job, clock)
+    variant.peak_bytes = max(variant.peak_bytes, memory.peak())
+    variant.images = history["outputs"].get(graphs.OUTPUT, {}).get("images", [])
+    return job
+
+
+def _add_times(variant: Variant, job: prompts.Prompt, clock: Clock) -> None:
+    began, ended = (job.events[f"execution_{event}"]["timestamp"] for event in ("start", "success"))
+    seconds, earlier_runs = (ended - began) / 1000, len(variant.seconds)
+    variant.seconds.append(seconds)
+    variant.steps |= {(earlier_runs, *key): took for key, took in clock.steps.items()}
+    if not earlier_runs:
+        stepping = sum(
+            ticks * statistics.fmean([took for (at, _), took in clock.steps.items() if at == node] or [0])
+            for node, ticks in clock.ticks.items()
+        )
+        variant.trial_seconds, variant.compile_seconds = one_off(job)
+        variant.loading_seconds = max(0.0, seconds - stepping - sum(one_off(job)))
+    times = " ".join(f"{took:.3f}" for took in clock.steps.values())
+    log.info("AccelGuard compare, %s: %.2f s in all; steps of %s s", variant.name, seconds, times)
 
 
 def _place(name: str) -> str:
     running, queued = PromptServer.instance.prompt_queue.get_current_queue_volatile()
-    return (
-        "running"
-        if any(item[1] == name for item in running)
-        else "queued" * any(item[1] == name for item in queued)
-    )
+    places = {"running": running, "queued": queued}
+    return next((place for place, items in places.items() if any(item[1] == name for item in items)), "")
 
 
 def _take_back(name: str) -> None:
@@ -108,9 +108,7 @@ class _Memory:
 
     def __init__(self) -> None:
         self._device = comfy.model_management.get_torch_device()
-        self._counter: Any = (
-            getattr(torch, self._device.type) if self._device.type in ("cuda", "xpu") else None
-        )
+        self._counter: Any = {"cuda": torch.cuda, "xpu": torch.xpu}.get(self._device.type)
         self._seen = 0
 
     def look(self) -> None:

@@ -30,9 +30,6 @@ class Part:
     job: "Prompt | None" = None  # once it runs
 
 
-parts: dict[str, Part] = {}  # by the job's id
-
-
 @dataclass(eq=False)
 class Prompt(Job):
     part: Part | None = None
@@ -77,30 +74,33 @@ class Prompt(Job):
         return isinstance(value, list) and len(value) == 2 and str(value[0]) in self.graph
 
 
-_running = Prompt("")
+class Prompts:
+    def __init__(self) -> None:
+        self.parts: dict[str, Part] = {}  # by the job's id
+        self._running = Prompt("")
+
+    def running(self) -> Prompt:
+        """The running job, which is one object for as long as it runs, or one with no id."""
+        queue = PromptServer.instance.prompt_queue
+        with queue.mutex:
+            item = next(iter(queue.currently_running.values()), None)
+            if item is None:
+                self._running = Prompt("")
+            elif item[2] is not self._running.graph:
+                self._running = self._job(str(item[1])[:100], item[2], _inside(item[3]))
+            return self._running
+
+    def _job(self, name: str, graph: dict[str, Any], extra: dict[str, Any]) -> Prompt:
+        ids = _inside(extra, "extra_pnginfo", "workflow").get("id"), extra.get(_TAB), extra.get("client_id")
+        workflow, tab, client = (one[:100] if isinstance(one, str) and one != _NO_ID else "" for one in ids)
+        job = Prompt(name, workflow=workflow, tab=tab, client=client, graph=graph)
+        if part := self.parts.get(name):
+            part.job, job.part, job.without, job.waits = job, part, part.without, True
+        return job
 
 
-def running() -> Prompt:
-    """The running job, which is one object for as long as it runs, or one with no id."""
-    global _running
-    queue = PromptServer.instance.prompt_queue
-    with queue.mutex:
-        item = next(iter(queue.currently_running.values()), None)
-        if item is None:
-            _running = Prompt("")
-        elif item[2] is not _running.graph:
-            extra = _inside(item[3])
-            names = (
-                _inside(extra, "extra_pnginfo", "workflow").get("id"),
-                extra.get(_TAB),
-                extra.get("client_id"),
-            )
-            workflow, tab, client = (name[:100] if isinstance(name, str) else "" for name in names)
-            workflow = "" if workflow == _NO_ID else workflow
-            _running = Prompt(str(item[1])[:100], workflow=workflow, tab=tab, client=client, graph=item[2])
-            if part := parts.get(_running.id):
-                part.job, _running.part, _running.without, _running.waits = _running, part, part.without, True
-        return _running
+_own = Prompts()
+parts, running = _own.parts, _own.running
 
 
 def node_types() -> str:

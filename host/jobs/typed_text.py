@@ -7,8 +7,8 @@ from typing import Any
 
 import nodes
 
-from ...diagnostics.user_text import UserText, strings_in
 from ...runtime.status import Status
+from ...runtime.user_text import UserText, strings_in
 from .prompts import Prompt, running
 
 

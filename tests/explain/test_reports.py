@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from accelguard.diagnostics.report import Report, as_json, as_markdown, as_text, exit_status
-from accelguard.diagnostics.report.redact import redact, redact_json
+from accelguard.diagnostics.report.redact import redact
 from accelguard.faults import Machine, finding
 
 TOKEN = "hf_" + "aB3" * 11
@@ -80,6 +80,12 @@ def test_the_own_users_name_goes_from_any_path_in_any_spelling(logged_in, name, 
         assert redact(shown) == shown
 
 
+def test_both_words_of_a_name_with_a_wide_space_go():
+    name = "\u5c71\u7530\u3000\u592a\u90ce"
+    text = rf"C:\Users\{name}\Temp\torchinductor_{name}\a"
+    assert redact(text) == r"%USERPROFILE%\Temp\torchinductor_<user>\a"
+
+
 def test_a_name_that_is_a_word_stays_in_a_sentence(logged_in):
     logged_in("max")
     text = "the max size of torch.max in /a/maximum.py, with max_tokens=4 and --max 3"
@@ -94,7 +100,8 @@ def test_a_command_runs_wherever_the_name_stood(logged_in, tmp_path, folder):
     python.symlink_to("/bin/echo")
     command = json.loads(as_json(report_of(python=str(python))))["findings"][0]["fix"].split("\n")[1]
     # Without that, the name in pytest's own folder would be taken for this user's.
-    command = command.replace("pytest-of-$USER", next(part for part in python.parts if "pytest-of" in part))
+    for part in (part for part in python.parts if "pytest-of" in part):
+        command = command.replace("pytest-of-$USER", part)
     ran = subprocess.check_output(["/bin/sh", "-c", command], env={"USER": "marlow"}, text=True)
     assert "marlow" not in command and ran == "-m pip uninstall -y xformers\n"
 
@@ -107,7 +114,7 @@ def test_what_is_not_private_stays():
 
 def test_json_keeps_its_shape_and_loses_a_name_everywhere():
     value = {"/home/marlow/a": [1, None, ("/data/marlow/b",)], "HF_TOKEN": "x"}
-    assert redact_json(value) == {"$HOME/a": [1, None, ["/data/<user>/b"]], "HF_TOKEN": "<token>"}
+    assert redact(value) == {"$HOME/a": [1, None, ["/data/<user>/b"]], "HF_TOKEN": "<token>"}
 
 
 @pytest.mark.parametrize("render", [as_text, as_json, as_markdown])

@@ -174,7 +174,7 @@ def test_a_client_without_the_page_gets_the_status_as_text(server):
     assert "16 exact" in server.finish(exact()).text("guard")
 
 
-def test_the_board_stays_bounded(server):
+def test_the_statuses_on_show_stay_bounded(server):
     graph = exact()
     finish(server, graph)
     for _ in range(6):

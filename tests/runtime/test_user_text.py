@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
-from accelguard.diagnostics.user_text import UserText
 from accelguard.faults import finding
 from accelguard.runtime.status import Status
+from accelguard.runtime.user_text import UserText
 from support.logs import LOGS
 
 CHINESE = "\u6211\u7684\u90bb\u5c45\u5728\u82b1\u56ed\u91cc"

@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 
 from ..faults import CATALOGUE, Finding
 from ..faults.messages import rewritten
-from ..runtime.status import Status
+from .status import Status
 
 CUT = "<text>"
 # Punctuation and spaces are no part of a word, as a message may change them. Each Chinese character is one.
@@ -93,13 +93,13 @@ class UserText:
         )
 
 
-def strings_in(value: Any) -> Iterator[str]:
+def strings_in(value: Any, keys: bool = False) -> Iterator[str]:
     """Those of a JSON value, at any depth."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, (dict, list, tuple)):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(inner)
+        for inner in (value.items() if keys else value.values()) if isinstance(value, dict) else value:
+            yield from strings_in(inner, keys)
 
 
 def _words(text: str) -> list[str]:
