@@ -8,7 +8,7 @@ from ..faults import CATALOGUE, join, say
 from ..runtime import background, memory
 from ..runtime.guard import Guard
 from ..runtime.path import TrialPlan
-from ..store import environment
+from ..store import environment, typed
 from ..store.verdicts import Subject, Verdict
 from . import families, repairs, trial
 from .backends import candidates
@@ -141,7 +141,7 @@ class Selector:
             source, plan = _candidate(kernel, device), _plan(kernel, device)
             plan = plan._replace(room_on=device if make_room else None)
             verdict = self.guard.admit(source, plan if holds and not kernel.exact else None)
-            result = None if verdict.fault else verdict.read(trial.Result)
+            result = None if verdict.fault else typed.read(trial.Result, verdict.facts)
             for name, seen in result.failures.items() if result else ():
                 fault = seen["fault"] if seen.get("fault") in CATALOGUE else trial.FAULT
                 source.failures[name] = Verdict(fault, seen.get("evidence", ""), None, verdict.remembered)

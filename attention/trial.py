@@ -7,6 +7,7 @@ import torch
 
 from ..faults import errors, say
 from ..runtime import causes
+from ..store import verdicts
 from . import repairs, verify
 from .backends import candidates
 from .backends.base import Kernel
@@ -67,7 +68,7 @@ def try_kernel(name: str, device: str) -> dict[str, Any]:
                 if errors.is_out_of_memory(failure) or errors.may_pass(errors.describe(failure)):
                     raise
                 cause = causes.of_error(failure, FAULT)
-                if cause.fault in causes.CONTEXT_LOST:
+                if cause.fault in verdicts.CONTEXT_LOST:
                     # Only this process has lost the GPU, so the user has nothing to restart.
                     seen = {"fault": FAULT, "evidence": errors.headline(failure)}
                     return result | {"errors": {}, "failures": {variant(d): seen for d in kernel.dtypes}}

@@ -33,12 +33,12 @@ def explain(text: str) -> Report:
         return Report(note=say("explain.empty"))
     seen = [_passed_over(found, text) for found in sightings(text)]
     # ComfyUI's report starts with the error that it is about; the logs below it may hold older ones.
-    reported = {found.id for found in sightings(dialog)} if dialog else set()
+    reported = {found.fault for found in sightings(dialog)} if dialog else set()
     unknown = "" if reported else _unknown_last_error(text, dialog, seen)
     if unknown:
         first_job = text.find(_JOB)
         seen = [_not_the_cause(found, unknown, first_job) for found in seen]
-    seen.sort(key=lambda found: (SEVERITIES.index(found.severity), found.id not in reported))
+    seen.sort(key=lambda found: (SEVERITIES.index(found.severity), found.fault not in reported))
     machine = machine_of(_excerpt(text, seen))
     findings = list(typed.cut_findings(_finding(found, text, machine) for found in seen))
     note = _note(seen, typed.cut(unknown))
@@ -53,7 +53,7 @@ def _finding(found: Sighting, text: str, machine: Machine) -> Finding:
     # ComfyUI's headline comes before the frames. At start-up it also lists every pack, with its time.
     lines = [*above[:-1], above[-1] + line, *(below if "!!! Exception" in above[-1] else below[:2])]
     machine = replace(machine, pack=packs.pack_in("\n".join(x for x in lines if not re.search(_LISTED, x))))
-    return packs.attributed(finding(found.id, found.evidence, machine, severity=found.severity), machine)
+    return packs.attributed(finding(found.fault, found.evidence, machine, severity=found.severity), machine)
 
 
 def _with_dialog_as_traceback(text: str) -> tuple[str, str]:
@@ -104,24 +104,24 @@ def _shortened(line: str) -> str:
 
 def _passed_over(found: Sighting, text: str) -> Sighting:
     """Node packs try their optional libraries at start-up, and print the failure in words of their own."""
-    if CATALOGUE[found.id].optional != "info" or found.severity != "error":
+    if CATALOGUE[found.fault].optional != "info" or found.severity != "error":
         return found
     line = text[max(0, found.at - 400) : found.at].rpartition("\n")[2]
     if "Cannot import " in line or "!!! Exception" in line or text.find(_JOB, 0, found.at) >= 0:
         return found
     started = max(text.rfind(_JOB), text.rfind("Starting server")) > found.at
-    return found._replace(severity="info") if started else found
+    return replace(found, severity="info") if started else found
 
 
 def _not_the_cause(found: Sighting, last_error: str, first_job: int) -> Sighting:
     """What the program got past is milder than it looks, once something else has stopped it."""
-    optional = CATALOGUE[found.id].optional
+    optional = CATALOGUE[found.fault].optional
     if found.severity == "error" and first_job >= 0 and (optional or found.at > first_job):
-        return found._replace(severity="warning")
+        return replace(found, severity="warning")
     # A library that warns about its own binaries often prints the loader's error after the warning.
     if found.severity != "warning" or not optional or last_error.startswith(("ImportError", "OSError")):
         return found
-    return found if 0 <= first_job < found.at else found._replace(severity="info")
+    return found if 0 <= first_job < found.at else replace(found, severity="info")
 
 
 def _excerpt(text: str, seen: list[Sighting]) -> str:

@@ -6,6 +6,7 @@ These records are the snapshot file's format: add fields with defaults, and neve
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..faults import Verdict
 from ..faults.builds import capability
 from ..runtime.memory import Memory
 
@@ -108,13 +109,6 @@ class Model:
 
 
 @dataclass
-class Sighting:
-    fault: str = ""
-    evidence: str = ""
-    severity: str = ""
-
-
-@dataclass
 class Answer:
     """What the trials return. Each fills in its own few fields."""
 
@@ -125,7 +119,7 @@ class Answer:
     kernels: list[str] = field(default_factory=list)
     label: str = ""
     errors: dict[str, float] = field(default_factory=dict)
-    failures: dict[str, Sighting] = field(default_factory=dict)
+    failures: dict[str, Verdict] = field(default_factory=dict)
 
 
 @dataclass
@@ -153,7 +147,7 @@ class Snapshot:
     folders: dict[str, Folder] = field(default_factory=dict)  # temporary, triton, inductor, compiled
     memory: Memory = field(default_factory=Memory)
     models: list[Model] = field(default_factory=list)
-    crashes: list[Sighting] = field(default_factory=list)
+    crashes: list[Verdict] = field(default_factory=list)
     trials: dict[str, Trial] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)  # facts that could not be collected, and why
     pack: str = ""  # AccelGuard's folder

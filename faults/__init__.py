@@ -2,22 +2,21 @@
 
 from .catalogue import CATALOGUE, finding
 from .errors import InputError, describe, is_cancel, is_out_of_memory
-from .exits import Exit, decode_exit
+from .exits import decode_exit
 from .machine import Machine
 from .messages import Message, join, say
-from .recognise import Match, recognise
-from .records import Fault, Finding, Severity
+from .recognise import recognise
+from .records import Fault, Finding, Severity, Verdict
 
 __all__ = [
     "CATALOGUE",
-    "Exit",
     "Fault",
     "Finding",
     "InputError",
     "Machine",
-    "Match",
     "Message",
     "Severity",
+    "Verdict",
     "decode_exit",
     "describe",
     "finding",

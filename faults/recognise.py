@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from .catalogue import CATALOGUE
 from .context import Place, fold
 from .exits import decode_exit
-from .records import CERTAIN, LAYER, LIKELY, SEVERITIES, VAGUE, Fault, Severity, Sign
+from .records import CERTAIN, LAYER, LIKELY, SEVERITIES, VAGUE, Fault, Severity, Sign, Verdict
 
 # How many of a sign's last and first places are looked at, so that no text can make the search slow.
 _LAST, _FIRST = 60, 20
@@ -49,26 +49,22 @@ _SETUP_WORDS = (
 )
 
 
-class Match(NamedTuple):
-    id: str
-    evidence: str
+@dataclass(frozen=True, kw_only=True)
+class Sighting(Verdict):
+    """A verdict with its place in a text."""
 
-
-class Sighting(NamedTuple):
-    id: str
-    evidence: str
     severity: Severity
     strength: int
     at: int
 
 
-def recognise(text: str, *, by_layer: bool = True) -> list[Match]:
+def recognise(text: str, *, by_layer: bool = True) -> list[Sighting]:
     """The faults that `text` shows, the main cause first. Harmless notices are left out.
 
     `by_layer` also names a library that failed for no known reason. Who ran the code knows that better.
     """
     kept = (seen for seen in sightings(text) if by_layer or seen.strength > LAYER)
-    return [Match(seen.id, seen.evidence) for seen in kept if seen.severity != "info"]
+    return [seen for seen in kept if seen.severity != "info"]
 
 
 def sightings(text: str) -> list[Sighting]:
@@ -83,7 +79,7 @@ def sightings(text: str) -> list[Sighting]:
 
     by_fault: dict[str, list[Sighting]] = {}
     for seen in (*_by_signs(text, folded), *_by_exit_status(text, folded)):
-        by_fault.setdefault(seen.id, []).append(seen)
+        by_fault.setdefault(seen.fault, []).append(seen)
     best = [_merged(found) for found in by_fault.values()]
     kept = [seen for seen in best if not _explained(seen, best)]
     # Where a job's cause is known, the layers that its error went through say nothing more.
@@ -97,13 +93,13 @@ def _merged(found: list[Sighting]) -> Sighting:
     real = [seen for seen in found if seen.severity != "info"] or found
     gravest = min(real, key=lambda seen: (SEVERITIES.index(seen.severity), -seen.at))
     clearest = max(real, key=lambda seen: (seen.strength, seen.severity == gravest.severity))
-    return clearest._replace(severity=gravest.severity, at=gravest.at)
+    return replace(clearest, severity=gravest.severity, at=gravest.at)
 
 
 def _explained(seen: Sighting, others: list[Sighting]) -> bool:
-    causes = CATALOGUE[seen.id].follows
+    causes = CATALOGUE[seen.fault].follows
     return any(
-        other.id in causes
+        other.fault in causes
         and (other.strength > seen.strength or seen.strength == LAYER)
         and SEVERITIES.index(other.severity) <= SEVERITIES.index(seen.severity)
         for other in others
@@ -132,7 +128,8 @@ def _by_signs(text: str, folded: str) -> Iterator[Sighting]:
                 place = Place(folded, at)
                 if _holds(sign, place):
                     severity = _severity(fault, sign, place)
-                    yield Sighting(fault.id, _evidence(text, place), severity, sign.strength, at)
+                    evidence = _evidence(text, place)
+                    yield Sighting(fault.id, evidence, severity=severity, strength=sign.strength, at=at)
                     if severity == (sign.severity or fault.severity):
                         break
 
@@ -220,9 +217,8 @@ def _by_exit_status(text: str, folded: str) -> Iterator[Sighting]:
                 # A decoded stack overflow outranks whatever the prose around it calls the crash.
                 strength = {"native-crash": VAGUE, "ram-exhausted": LIKELY}.get(ended.fault, CERTAIN)
                 spot = Place(folded, place.start + found.start())
-                yield Sighting(
-                    ended.fault, f"{_evidence(text, spot)}\n{ended.words}", "error", strength, spot.at
-                )
+                evidence = f"{_evidence(text, spot)}\n{ended.evidence}"
+                yield Sighting(ended.fault, evidence, severity="error", strength=strength, at=spot.at)
                 break
 
 

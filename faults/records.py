@@ -1,4 +1,4 @@
-"""A fault is a kind of trouble; a finding is one sighting of it on one machine."""
+"""A fault is a kind of trouble. A verdict records that one was met, and a finding words that."""
 
 import time
 from dataclasses import asdict, dataclass, field
@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from .advice import Fix
+from .errors import may_pass
 from .messages import make, say
 
 Severity = Literal["error", "warning", "info"]
@@ -73,6 +74,27 @@ def _named(words: Any, message_id: str) -> Any:
     if isinstance(words, tuple):
         return tuple(_named(part, message_id) for part in words)
     return make(message_id, words, {}) if type(words) is str else words
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The one record of a fault, whether a run, a trial, a log, an exit status or the disk gave it."""
+
+    fault: str = ""  # an id of the catalogue, or empty where the subject works
+    evidence: str = ""
+    facts: Any = None  # what was measured
+    remembered: float = field(default=0.0, compare=False)  # when it was reached, if it comes from memory
+    severity: str = ""  # where it is not the fault's own
+
+    @property
+    def words(self) -> str:
+        parts = self.facts.get("failures") if isinstance(self.facts, dict) else ""  # if it partly passed
+        return f"{self.fault} {self.evidence} {parts}"
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether it, or a failed part of it, is a trouble of the moment. An unwritable cache is not."""
+        return self.fault != "cache-not-writable" and may_pass(self.words)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,9 @@ import re
 
 from ..faults import errors, recognise
 from ..faults.exits import decode_exit
-from ..store import verdicts
 from ..store.verdicts import Verdict
 from .child import RUNNING, Outcome
 
-CONTEXT_LOST = verdicts.CONTEXT_LOST
 _CRASHES = ("native-crash", "stack-overflow-crash")
 _COMPILER_ERROR = re.compile(r"^[^\n]{0,200}\berror(?: [A-Z]+\d+)?: [^\n]{1,200}", re.MULTILINE)
 
@@ -30,15 +28,14 @@ def _cause(outcome: Outcome, default: str) -> Verdict:
     if outcome.status == "hung":
         return Verdict("probe-hung", outcome.error)
     if outcome.status == "crashed":
-        decoded = decode_exit(outcome.exit_code or 0)
-        fault, words = decoded or ("native-crash", outcome.error)
+        ended = decode_exit(outcome.exit_code or 0) or Verdict("native-crash", outcome.error)
         # What the child printed may name the cause; of the kind of crash, its exit status knows best.
-        printed = [match for match in recognise(outcome.output, by_layer=False) if match.id not in _CRASHES]
-        if printed and fault in _CRASHES:
-            return Verdict(printed[0].id, f"{printed[0].evidence}\n{words}")
+        printed = [seen for seen in recognise(outcome.output, by_layer=False) if seen.fault not in _CRASHES]
+        if printed and ended.fault in _CRASHES:
+            return Verdict(printed[0].fault, f"{printed[0].evidence}\n{ended.evidence}")
         # A library that cannot have the device may say so and abort.
         passing = [line.strip() for line in outcome.output.splitlines() if errors.may_pass(line)]
-        return Verdict(fault, "\n".join([*passing[-1:], words])[-1000:])
+        return Verdict(ended.fault, "\n".join([*passing[-1:], ended.evidence])[-1000:])
     return _named(outcome.output, outcome.error, default)
 
 
@@ -49,4 +46,4 @@ def _named(text: str, headline: str, default: str) -> Verdict:
     evidence = errors.without_command(matches[0].evidence) if matches else ""
     for line in (*printed, headline):
         evidence += "" if line.strip() in evidence else f"\n{line}"
-    return Verdict(matches[0].id if matches else default, evidence.strip())
+    return Verdict(matches[0].fault if matches else default, evidence.strip())

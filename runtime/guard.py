@@ -183,7 +183,7 @@ class Guard:
         if errors.is_cancel(error) or isinstance(error, GuardError):
             return
         verdict = verdict or self._cause(error, path.fault)
-        if verdict.fault in causes.CONTEXT_LOST:
+        if verdict.fault in verdicts.CONTEXT_LOST:
             verdicts.remember(path.subject, verdict)
             advice = "Restart ComfyUI: the GPU cannot be used again until then. It is left out next time."
             lost = replace(verdict, evidence=f"{verdict.evidence}\n{advice}")

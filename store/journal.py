@@ -164,7 +164,7 @@ def _collect() -> None:
 
 def _kept_as_crashes(note: notes.Note, left: dict[str, str], run: str) -> bool:
     ending, saved = exit_evidence.judge(left, note.machine), True
-    times = {"began": note.time, "noticed": time.time(), "avoided": 0}
+    times: dict[str, Any] = {"began": note.time, "noticed": time.time(), "avoided": 0}
     for entry in note.running:
         crash = _Crash(ending.fault, ending.evidence, entry.facts, label=entry.label, **times)
         saved &= state.keep(state.home() / "crashes" / f"{entry.key}-{run}.json", vars(crash))

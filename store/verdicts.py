@@ -4,11 +4,10 @@ import hashlib
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..faults import errors
+from ..faults import Verdict
 from . import state, typed
 
 DAY = 24 * 3600
@@ -17,6 +16,7 @@ TIMINGS = "attention/speed/"  # how the names of those subjects start
 CONTEXT_LOST = ("gpu-context-lost", "gpu-watchdog-timeout")
 UNDECIDED = "undecided"  # as a verdict's evidence: a trial that could not be held
 
+_FOLDER = "verdicts"
 _STARTED = time.time()
 # Failures that the user may have mended. A build that fails for no known reason may have been killed.
 _UNTIL_RESTART = re.compile(
@@ -39,37 +39,10 @@ class Subject:
         return hashlib.sha256(f"{self.name}\n{self.environment}".encode()).hexdigest()[:24]
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """`fault` is a catalogue id, or empty where the subject works. `facts` is what was measured."""
-
-    fault: str = ""
-    evidence: str = ""
-    facts: Any = None
-    remembered: float = field(default=0.0, compare=False)  # when it was reached, if it comes from memory
-
-    def read(self, kind: type[typed.Record]) -> typed.Record | None:
-        """`facts` as this type, or None if they are of another."""
-        return typed.read(kind, self.facts)
-
-    @property
-    def may_pass(self) -> bool:
-        """Whether it, or a failed part of it, is a trouble of the moment. An unwritable cache is not."""
-        return self.fault != "cache-not-writable" and errors.may_pass(self._words)
-
-    @property
-    def _words(self) -> str:
-        parts = self.facts.get("failures") if isinstance(self.facts, dict) else ""  # if it partly passed
-        return f"{self.fault} {self.evidence} {parts}"
-
-
-@dataclass
-class _File:
-    fault: str
-    evidence: str
+@dataclass(frozen=True, kw_only=True)
+class _Stored(Verdict):
     expires: float  # 0 for never
     subject: str = ""
-    facts: Any = None
     time: float | None = None
     lost_gpu: bool = False  # A job may then be told only "unknown error", and its suspect is still avoided.
 
@@ -79,15 +52,15 @@ def recall(subject: Subject) -> Verdict | None:
 
 
 def facts_of(subject: Subject, kind: type[typed.Record]) -> typed.Record | None:
-    return (recall(subject) or Verdict()).read(kind)
+    return typed.read(kind, (recall(subject) or Verdict()).facts)
 
 
 def remember(subject: Subject, verdict: Verdict, seconds: float | None = None) -> None:
     """Keep the verdict until it is forgotten, or for `seconds`."""
     now, lost = time.time(), verdict.fault in CONTEXT_LOST
     expires = now + seconds if seconds else 0
-    record = _File(verdict.fault, verdict.evidence, expires, subject.name, verdict.facts, now, lost)
-    state.keep(_path(subject), vars(record))
+    record = {"subject": subject.name, "time": now, "expires": expires, "lost_gpu": lost}
+    state.keep(_path(subject), vars(verdict) | record)
 
 
 def forget(subject: Subject) -> None:
@@ -96,34 +69,32 @@ def forget(subject: Subject) -> None:
 
 def failures(named: Callable[[str], bool] = lambda name: True) -> dict[Path, str]:
     """The fault of each remembered failure whose subject has such a name."""
-    paths = (path for path in state.listing(state.home() / "verdicts") if named(_name(path)))
+    paths = (path for path in state.listing(state.home() / _FOLDER) if named(_name(path)))
     return {path: verdict.fault for path in paths if (verdict := _holding(path)) and verdict.fault}
 
 
 def forget_all(timings: bool = False) -> int:
-    return state.clear(
-        state.home() / "verdicts", lambda path: not timings and _name(path).startswith(TIMINGS)
-    )
+    return state.clear(state.home() / _FOLDER, lambda path: not timings and _name(path).startswith(TIMINGS))
 
 
 def _holding(path: Path) -> Verdict | None:
     """A trouble that may pass never holds, and some failures hold only until the next start."""
-    record = state.load(path, _File)
+    record = state.load(path, _Stored)
     if record is None or 0 < record.expires < time.time():
         return None
     reached = record.time if record.time and state.is_time(record.time) else _changed(path)
     verdict = Verdict(record.fault, record.evidence, record.facts, reached)
-    mended = reached < _STARTED and _UNTIL_RESTART.search(verdict._words)
+    mended = reached < _STARTED and _UNTIL_RESTART.search(verdict.words)
     return None if mended or (verdict.may_pass and not record.lost_gpu) else verdict
 
 
 def _name(path: Path) -> str:
-    record = state.load(path, _File) if path.suffix == ".json" else None
+    record = state.load(path, _Stored) if path.suffix == ".json" else None
     return record.subject if record else ""
 
 
 def _path(subject: Subject) -> Path:
-    return state.home() / "verdicts" / f"{subject.key}.json"
+    return state.home() / _FOLDER / f"{subject.key}.json"
 
 
 def _changed(path: Path) -> float:

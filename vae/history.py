@@ -11,7 +11,7 @@ import torch
 from ..faults import errors, say
 from ..runtime.guard import Guard
 from ..runtime.path import Failure, FastPath, TrialPlan
-from ..store import environment, exit_evidence, journal, verdicts
+from ..store import environment, exit_evidence, journal, typed, verdicts
 from ..store.verdicts import Subject, Verdict
 from . import ladder, tracing
 from .call import Mode, Plan, Shape, VAECall
@@ -48,7 +48,7 @@ class History:
         """Try an input of this shape, or small ones. UNTRIED where no trial could be held."""
         subject = self.subject(Plan("", mode), f"rehearsal {shape or 'small'}")  # as release 0.1 stored it
         verdict = self.guard.recall(subject) or self._hold_trial(subject, mode, shape)
-        if not verdict.fault and (operation := verdict.read(str)):
+        if not verdict.fault and (operation := typed.read(str, verdict.facts)):
             evidence = say("vae.result-not-finite", operation=operation)
             verdict = replace(verdict, fault="vae-not-finite", evidence=evidence)
         if verdict.fault:
@@ -127,7 +127,7 @@ class History:
 
 
 def _failed_at(verdict: Verdict) -> Shape:
-    return tuple(verdict.read(list[int]) or ())
+    return tuple(typed.read(list[int], verdict.facts) or ())
 
 
 def _within(shape: Shape, others: list[Shape]) -> bool:

@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from ... import __version__
-from ...faults import Machine, errors
+from ...faults import Machine, Verdict, errors
 from ...faults.builds import PTXAS_VARIABLES
 from ...runtime import child, memory
-from ...store import journal
+from ...store.journal import earlier_crashes
 from ...store.state import text_of
 from ...store.typed import decode
-from ..snapshot import Python, Sighting, Snapshot, System
+from ..snapshot import Python, Snapshot, System
 from . import gpus, libraries, tools
 from .system import registry_values
 
@@ -46,7 +46,7 @@ def facts(quick: bool = False) -> Snapshot:
         "tools": lambda: tools.tools(snapshot),
         "folders": tools.folders,
         "memory": memory.memory,
-        "crashes": lambda: [Sighting(f.id, f.evidence, f.severity) for f in journal.earlier_crashes()],
+        "crashes": lambda: [Verdict(f.id, f.evidence, severity=f.severity) for f in earlier_crashes()],
     }
     for name, collector in collectors.items():
         try:

@@ -24,7 +24,7 @@ def driver(snapshot: Snapshot) -> Iterator[Question]:
     answer, problems = snapshot.answer("devices"), []
     if answer and listed and not answer.devices:
         evidence = f"The system lists {listed[0].name}, but torch {version} finds no GPU. {answer.reason}"
-        named = next((match.id for match in recognise(answer.reason)), "gpu-not-found")
+        named = next((match.fault for match in recognise(answer.reason)), "gpu-not-found")
         # A container that was given no GPU still sees its host's cards.
         severity: Severity = "error" if listed[0].memory else "warning"
         problems = [old or Problem(named, evidence.strip(), severity)]

@@ -62,11 +62,11 @@ def _of_job(job: Prompt) -> NodeFailure | None:
     last = f"{error.get('exception_type')}: {error.get('exception_message')}"[:_TEXT_READ]
     text = f"Traceback (most recent call last):\n{frames}!!! Exception during processing !!! {last}\n"
     machine = replace(Machine.here(), pack=packs.pack_in(f"{error.get('node_type')}\n{text}"))
-    findings = tuple(packs.attributed(finding(*match, machine), machine) for match in recognise(text))
-    node = str(error.get("node_id")), str(error.get("node_type"))
-    if not findings:
+    if not (seen := recognise(text)):
         return None
-    findings = typed_text.of_error(job, error).cut_findings(findings)
+    named = (packs.attributed(finding(one.fault, one.evidence, machine), machine) for one in seen)
+    findings = typed_text.of_error(job, error).cut_findings(named)
+    node = str(error.get("node_id")), str(error.get("node_type"))
     return NodeFailure(job.id, job.workflow, job.tab, *node, findings)
 
 

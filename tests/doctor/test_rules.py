@@ -11,11 +11,11 @@ from accelguard.diagnostics.snapshot import (
     Gpu,
     Library,
     Model,
-    Sighting,
     Tool,
     TorchBuild,
     Trial,
 )
+from accelguard.faults import Verdict
 from support.doctor import load, skipped, verdicts
 
 GB = 2**30
@@ -204,7 +204,7 @@ def test_attention_results_become_findings(tried):
     add(tried, "sageattention", "2.2.0")
     tried.trials |= {"import sageattention": Trial(), "attention": Trial(answer=Answer(kernels=[]))}
     assert verdicts(tried) == [("sage-arch-unsupported", "warning")]
-    failures = {"float16": Sighting("attention-kernel-failed", "an error of 0.9")}
+    failures = {"float16": Verdict("attention-kernel-failed", "an error of 0.9")}
     tried.trials["attention"].answer.kernels = ["sage2_fp8_cuda"]
     tried.trials["attention sage2_fp8_cuda"] = Trial(answer=Answer(label="Sage 2 fp8", failures=failures))
     assert judge.report(tried).findings[0].evidence == "Sage 2 fp8, float16: an error of 0.9"
@@ -239,7 +239,7 @@ def test_windows_limits():
 
 def test_earlier_crashes_are_told_once_beside_the_probe_that_repeats_them():
     snapshot = load("rocm-windows")
-    snapshot.crashes = [Sighting("stack-overflow-crash", "WanVAE encode", "warning")]
+    snapshot.crashes = [Verdict("stack-overflow-crash", "WanVAE encode", severity="warning")]
     (found,) = judge.report(snapshot).findings
     assert found.severity == "error" and "WanVAE encode" in found.evidence
 

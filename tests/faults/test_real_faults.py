@@ -18,12 +18,12 @@ def test_faults_induced_in_the_real_libraries(tmp_path):
     subprocess.run([sys.executable, script, tmp_path], env=env, check=True, timeout=600)
     texts = json.loads((tmp_path / "texts.json").read_text())
     assert len(texts) > 15 and "did not fail" not in texts.values()
-    found = {name: [match.id for match in recognise(text)] or ["none"] for name, text in texts.items()}
+    found = {name: [match.fault for match in recognise(text)] or ["none"] for name, text in texts.items()}
     assert found == {name: name.split()[:1] for name in texts}
 
 
 def test_a_real_segmentation_fault():
     code = "import ctypes, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); ctypes.string_at(0)"
     died = subprocess.run([sys.executable, "-X", "faulthandler", "-c", code], capture_output=True, text=True)
-    assert recognise(died.stderr)[0].id == "native-crash"
-    assert recognise(f"The process ended with exit code {died.returncode}.")[0].id == "native-crash"
+    assert recognise(died.stderr)[0].fault == "native-crash"
+    assert recognise(f"The process ended with exit code {died.returncode}.")[0].fault == "native-crash"

@@ -8,7 +8,7 @@ NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for executio
 
 
 def ids(text):
-    return [match.id for match in recognise(text)]
+    return [match.fault for match in recognise(text)]
 
 
 def frame(path, function="f"):
