@@ -28,7 +28,7 @@ class _Guard:
 @dataclass
 class _Record:
     job: str
-    time: float
+    time: typed.Time
     state: str
     outcome: str
     guards: list[_Guard]
@@ -70,14 +70,11 @@ def read(last: int | None = None, folders: Iterable[Path] = ()) -> list[dict[str
     paths = {path.name: path for listing in listings for path in listing}  # A copied one counts once.
     records = []
     for _, path in sorted(paths.items())[-(last or 0) :]:
-        if (record := state.read(path)) is not None:
-            if typed.read(_Record, record) and state.is_time(record["time"]):
-                was_cut = record.pop(_CUT, False)
-                records.append(
-                    record if was_cut else record | {"guards": [*map(_unquoted, record["guards"])]}
-                )
-            else:
-                state.set_aside(path)
+        if (record := state.read(path)) and typed.read(_Record, record):
+            guards = record["guards"] if record.pop(_CUT, False) else [*map(_unquoted, record["guards"])]
+            records.append(record | {"guards": guards})
+        elif record is not None:
+            state.set_aside(path)
     return records
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..faults import CATALOGUE, Finding, finding
 from . import exit_evidence, locks, notes, state
+from .typed import Time
 from .verdicts import DAY, Subject, Verdict
 
 # How long a death with no trace is held against a subject: the first time, the second, and later.
@@ -23,9 +24,9 @@ class _Crash(Verdict):
     """A verdict, and the times by which it is announced and held."""
 
     label: str
-    began: float
-    noticed: float
-    avoided: float  # when a guard first went round it, or 0
+    began: Time
+    noticed: Time
+    avoided: Time  # when a guard first went round it, or 0
 
     @property
     def dated(self) -> Verdict:
@@ -126,13 +127,8 @@ def _in_force(crashes: dict[Path, _Crash]) -> dict[Path, _Crash]:
 
 def _crashes(key: str = "") -> dict[Path, _Crash]:
     """Oldest first."""
-    found = {}
-    for path in state.listing(state.home() / "crashes"):
-        if path.name.startswith(key) and (crash := state.load(path, _Crash)):
-            if not all(map(state.is_time, (crash.began, crash.noticed, crash.avoided))):
-                state.set_aside(path)
-            elif crash.fault in CATALOGUE:
-                found[path] = crash
+    paths = (path for path in state.listing(state.home() / "crashes") if path.name.startswith(key))
+    found = {path: one for path in paths if (one := state.load(path, _Crash)) and one.fault in CATALOGUE}
     return dict(sorted(found.items(), key=lambda item: item[1].began))
 
 
@@ -141,10 +137,14 @@ def _abandoned() -> list[Path]:
     found = []
     for folder in state.listing(notes.root(), ""):
         with contextlib.suppress(OSError):
-            ripe = (folder / notes.NOTE).exists() or folder.stat().st_mtime < time.time() - DAY
+            ripe = (folder / notes.NOTE).exists() or _is_old(folder)
             if ripe and not locks.is_held(folder / notes.LOCK):
                 found.append(folder)
     return found
+
+
+def _is_old(folder: Path) -> bool:
+    return folder.stat().st_mtime < time.time() - DAY
 
 
 def _collect() -> None:
@@ -153,11 +153,7 @@ def _collect() -> None:
         left = exit_evidence.marks(folder)
         note = state.load(folder / notes.NOTE, notes.Note)
         with contextlib.suppress(OSError):
-            if (
-                _kept_as_crashes(note, left, folder.name)
-                if note
-                else folder.stat().st_mtime < time.time() - DAY
-            ):
+            if _kept_as_crashes(note, left, folder.name) if note else _is_old(folder):
                 (folder / notes.NOTE).unlink(missing_ok=True)
                 shutil.rmtree(folder)
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from . import exit_evidence, locks, state
+from . import exit_evidence, locks, state, typed
 from .verdicts import Subject
 
 NOTE = "note.json"
@@ -25,7 +25,7 @@ class Running(Subject):
 
 @dataclass
 class Note:
-    time: float
+    time: typed.Time
     machine: exit_evidence.Boot
     running: list[Running]  # each thread's innermost
 

@@ -29,10 +29,6 @@ def home() -> Path:
     return chosen_home() or Path(os.path.expanduser(base), "accelguard")
 
 
-def is_time(value: float) -> bool:
-    return 0 <= value < 2**34
-
-
 def text_of(path: Path) -> str:
     """Empty if the file cannot be read."""
     try:

@@ -43,7 +43,7 @@ class Subject:
 class _Stored(Verdict):
     expires: float  # 0 for never
     subject: str = ""
-    time: float | None = None
+    time: typed.Time | None = None
     lost_gpu: bool = False  # A job may then be told only "unknown error", and its suspect is still avoided.
 
 
@@ -82,7 +82,7 @@ def _holding(path: Path) -> Verdict | None:
     record = state.load(path, _Stored)
     if record is None or 0 < record.expires < time.time():
         return None
-    reached = record.time if record.time and state.is_time(record.time) else _changed(path)
+    reached = record.time or _changed(path)
     verdict = Verdict(record.fault, record.evidence, record.facts, reached)
     mended = reached < _STARTED and _UNTIL_RESTART.search(verdict.words)
     return None if mended or (verdict.may_pass and not record.lost_gpu) else verdict

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 import torch
 
+from ..runtime.not_finite import bad_items
+
 Shape = tuple[int, ...]
 
 
@@ -50,11 +52,8 @@ class VAECall(Protocol):
         """The result, and whether it is finite. The guard switches the convolution library."""
 
 
-def is_finite(tensor: Any) -> bool:
-    if not (isinstance(tensor, torch.Tensor) and tensor.is_floating_point() and tensor.numel()):
-        return True
-    # Unlike isfinite(), these need no second tensor the size of a video.
-    return bool(tensor.amin().isfinite() and tensor.amax().isfinite())
+def is_finite(result: Any) -> bool:
+    return not (isinstance(result, torch.Tensor) and bad_items(result))
 
 
 def dtype_name(dtype: torch.dtype) -> str:
