@@ -1,7 +1,7 @@
 /** A badge on any node in which a guard was at work, and on the subgraphs that hold it. Nothing is saved. */
 
 import { showFinding, sidebarTab } from "./sidebar.js";
-import { mainProblem } from "./statuses.js";
+import { isUnverified, mainProblem } from "./statuses.js";
 import { text } from "./text.js";
 
 /** @typedef {Exclude<GraphNode["badges"][number], Function>} Badge */
@@ -32,13 +32,16 @@ export function paintBadge(node, statuses) {
   const words = text();
   const problems = statuses.flatMap((status) => mainProblem(status) ?? []);
   const problem = problems.find(({ severity }) => severity === "error") ?? problems[0];
-  const word = problem ? words.showFix : statuses.some(({ state }) => state !== "off") && words.guarded;
+  const unverified = statuses.some(isUnverified);
+  const ran = statuses.some(({ state }) => state !== "off") && (unverified ? words.unverified : words.guarded);
+  const word = problem ? words.showFix : ran;
   const label = word ? `${problem ? "⚠ " : ""}${words.labelled("AccelGuard", word)}` : "";
   const old = badges.get(node);
   const onClick = problem && (() => showFinding(problem.id));
   if ((old?.text ?? "") === label) return void (old && Object.assign(old, { onClick }));
   if (!Reflect.has(window, "LGraphBadge")) return;
-  badges.set(node, newBadge({ text: label, fgColor: "#fff", bgColor: problem ? "#92400e" : "#166534", onClick }));
+  const bgColor = problem ? "#92400e" : unverified ? "#1e40af" : "#166534";
+  badges.set(node, newBadge({ text: label, fgColor: "#fff", bgColor, onClick }));
   Reflect.set(sidebarTab() ?? {}, CHANGES, {});
   node.setDirtyCanvas(true);
 }

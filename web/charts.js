@@ -15,6 +15,10 @@ export function runCard(status, numbered) {
   if (typeof status.figures.error === "number") {
     parts.push(pair(words.largestError, percent(status.figures.error)));
   }
+  const { unverified_blocks: blocks, unverified_calls: calls } = status.figures;
+  if (blocks || calls) {
+    parts.push(pair(blocks ? words.unverifiedBlocks : words.unverifiedCalls, String(blocks || calls)), note(words.unverifiedMeans));
+  }
   if (!parts.some(Boolean)) return null;
   const title = `${words.guards[status.guard]}${numbered ? ` #${status.node}` : ""}`;
   return element("div", { class: "ag-run", "data-guard": status.guard }, element("h4", {}, title), ...parts);
@@ -37,6 +41,7 @@ function attention({ calls, kernels = [], exact = [], repairs = [], ...figures }
     race(words.timeInCalls, [words.fastKernels, figures.kernel_seconds], [words.exact, figures.exact_seconds]),
     repairs.length > 0 && note(words.labelled(words.repairs, repairs.map((row) => told(row, "text")).join(", "))),
     figures.interpreted && note(words.interpreted),
+    figures.restarted && note(words.restarted),
     !!figures.redone_steps && pair(words.redoneSteps, String(figures.redone_steps)),
   ];
 }

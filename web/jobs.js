@@ -3,7 +3,7 @@
 import { element, mark } from "./dom.js";
 import { findingCard } from "./findings.js";
 import { ask } from "./server.js";
-import { headline, mainProblem } from "./statuses.js";
+import { BAD_ITEM, headline, isUnverified, mainProblem } from "./statuses.js";
 import { language, text, titleOf } from "./text.js";
 
 const LATEST = 20;
@@ -40,18 +40,23 @@ export class JobList {
 const troubled = (job) => job.outcome === "failed" || job.guards.some(mainProblem);
 
 /** @param {JobRecord} job */
+function endMark({ outcome, state, guards }) {
+  const words = text();
+  if (outcome !== "finished") return mark(outcome === "failed" ? "error" : "idle", words.outcomes[outcome]);
+  if (guards.some(({ findings }) => findings.some(({ id }) => id === BAD_ITEM))) return mark("error", words.partlyBroken);
+  if (guards.some(mainProblem)) return mark("warning", words.fellBack);
+  return guards.some(isUnverified) ? mark("info", words.unverified) : mark(state, words.states[state]);
+}
+
+/** @param {JobRecord} job */
 function row(job) {
   const words = text();
   const when = new Date(1000 * job.time).toLocaleString(language(), { dateStyle: "short", timeStyle: "medium" });
   const problem = job.guards.map(mainProblem).find(Boolean);
-  const ended =
-    job.outcome === "finished"
-      ? mark(problem ? "warning" : job.state, problem ? words.fellBack : words.states[job.state])
-      : mark(job.outcome === "failed" ? "error" : "idle", words.outcomes[job.outcome]);
   const fold = element(
     "details",
     { class: "ag-job", "data-job": job.job, "data-state": job.state },
-    element("summary", {}, when, " ", ended, problem && element("p", { class: "ag-muted" }, titleOf(problem))),
+    element("summary", {}, when, " ", endMark(job), problem && element("p", { class: "ag-muted" }, titleOf(problem))),
   );
   const body = () =>
     job.guards.flatMap((guard) => [

@@ -1,17 +1,19 @@
 /** What the server's state comes to: the latest statuses, their words, and all the findings. */
 
 import { mark } from "./dom.js";
-import { text, told } from "./text.js";
+import { text, titleOf, told } from "./text.js";
 import { ownStatuses } from "./workflows.js";
 
 /** @type {Guard[]} */
 export const GUARDS = ["attention", "compile", "vae"];
+/** The one fault with which a job finishes although a part of its result is wrong. */
+export const BAD_ITEM = "batch-item-not-finite";
 const SEVERITIES = ["error", "warning", "info"];
 const STATES = ["busy", "off", "degraded", "working"];
 
 /** @param {NodeStatus[]} statuses */
 export const worstFirst = (statuses) =>
-  [...statuses].sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state));
+  [...statuses].sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || +isUnverified(b) - +isUnverified(a));
 
 /**
  * The guard's nodes in the last job that had any.
@@ -29,11 +31,16 @@ export function latest(state, guard) {
 /** @param {GuardStatus} status */
 export const mainProblem = (status) => status.findings.find((finding) => finding.severity !== "info");
 
+/** @param {GuardStatus} status Some of its fast results could not be compared with plain ones. */
+export const isUnverified = ({ figures }) => !!(figures.unverified_blocks || figures.unverified_calls);
+
 /** @param {NodeStatus} status */
-export function stateMark({ state, ending, part }, suffix = "") {
+export function stateMark(status, suffix = "") {
+  const { state, ending, part } = status;
   const words = text();
   if (part === "unused") return mark("idle", words.unused + suffix);
   if (ending) return mark(ending === "cancelled" ? "idle" : "error", words.outcomes[ending] + suffix);
+  if (state === "working" && isUnverified(status)) return mark("info", words.unverified + suffix);
   return mark(state, words.states[state] + suffix);
 }
 
@@ -45,6 +52,8 @@ export function stateMark({ state, ending, part }, suffix = "") {
 export function headline(status) {
   const { figures, state, ending } = status;
   const words = text();
+  const problem = mainProblem(status);
+  if (status.guard === "sampler" && problem) return titleOf(problem);
   if (state !== "busy" && !ending) {
     if (figures.calls) {
       const kernels = figures.kernels ?? [];

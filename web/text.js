@@ -1,11 +1,7 @@
 import { app } from "../../scripts/app.js";
 import { en } from "./text/en.js";
 import { translate } from "./text/messages.js";
-import { translator } from "./text/translate.js";
 import { zh } from "./text/zh.js";
-import { zhServer } from "./text/zh-server.js";
-
-const inChinese = translator(zhServer);
 
 /** @type {Record<string, string>} Without it, the server's words are shown in English. */
 const zhMessages = await fetch(new URL("text/zh-messages.json", import.meta.url), { cache: "no-cache" })
@@ -19,8 +15,7 @@ export const language = () => (app.extensionManager.setting.get("Comfy.Locale") 
 export const text = () => ({ en, zh })[language()];
 
 /** @type {(english: string, message?: Message | string) => string} */
-const shown = (english, message) =>
-  language() !== "zh" ? english : typeof message === "object" ? (translate(message, zhMessages) ?? english) : inChinese(english);
+const shown = (english, message) => (language() === "zh" && message && translate(message, zhMessages)) || english;
 
 /**
  * A field that holds the server's words, in the user's language.
@@ -36,5 +31,5 @@ export const toldList = (data, field) => data[field].map((item, n) => shown(item
 export const toldRows = (data, field) =>
   Object.entries(data[field] ?? {}).map((row, n) => row.map((cell, side) => shown(cell, data.messages?.[field]?.[n]?.[side])));
 
-/** @param {Finding} finding */
-export const titleOf = (finding) => told(finding, "title");
+/** @param {Finding} finding One from an earlier release's record has no messages, but has its fault's id. */
+export const titleOf = (finding) => shown(finding.title, finding.messages ? finding.messages.title : { id: `${finding.id}.title`, args: {} });

@@ -2,7 +2,7 @@
 
 import { app } from "../../scripts/app.js";
 import { showFinding } from "./sidebar.js";
-import { mainProblem } from "./statuses.js";
+import { BAD_ITEM, mainProblem } from "./statuses.js";
 import { stored } from "./storage.js";
 import { text, titleOf } from "./text.js";
 
@@ -62,11 +62,11 @@ function sightings(state) {
     const finding = mainProblem(status);
     // The model's own error is told above, if its cause is known.
     if (!finding || status.guard === "diagnostics" || status.part !== "ran" || status.ending === "failed") return [];
-    const found = words.foundBy(words.guards[status.guard]);
+    const found = status.guard === "sampler" ? words.foundInResult : words.foundBy(words.guards[status.guard]);
     const lead = status.is_own ? found : words.labelled(words.inNode(status.node), found);
     const event = `${status.job} ${finding.id}`;
-    // A result that may be wrong is news each time.
-    return [{ event, cause: finding.id === "shield-found-late" ? event : finding.id, finding, lead, failed: false }];
+    // A broken picture is news each time.
+    return [{ event, cause: finding.id === BAD_ITEM ? event : finding.id, finding, lead, failed: false }];
   });
   const startup = state.startup.map((finding) => {
     const event = `${finding.id} ${state.start}`;

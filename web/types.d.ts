@@ -121,6 +121,9 @@ interface Figures {
   repairs?: { text: string; calls: number }[];
   interpreted?: boolean;
   redone_steps?: number;
+  restarted?: boolean;
+  unverified_calls?: number;
+  unverified_blocks?: number;
   kernel_seconds?: number | null;
   exact_seconds?: number | null;
   blocks?: number;

@@ -5,7 +5,6 @@ import itertools
 import re
 from dataclasses import replace
 
-from accelguard.attention import repairs
 from accelguard.diagnostics.rules import judge
 from accelguard.diagnostics.setup.plan import plan_for
 from accelguard.faults import CATALOGUE, Machine, packs
@@ -21,13 +20,13 @@ NOT_IN_THE_PAGE = (
     *("host/server/routes", "host/startup", "runtime/worker", "store/exit_evidence", "store/journal"),
 )
 # Evidence stays in English, for bug reports and for searching. In these files it is all but the advice.
-EVIDENCE = tuple(
-    f"diagnostics/rules/{name}" for name in ("gpu", "libraries", "models", "system", "toolchain")
+EVIDENCE = (
+    *("attention/verifier", "diagnostics/rules", "host/prestartup"),
+    *("host/sampling/origins", "runtime/causes", "vae/trial"),
 )
-_GLUED = re.compile(
-    r"(?<=X7) (?=It |Until )|^X7 X7\. |^X7\. |(?<=\.) X7\.$"
-)  # a sentence that was made elsewhere comes first
 _ADVICE = ("fix", "impact", "title", "elsewhere")
+# Whatever these are given is shown, even if it is no whole sentence. By name: the argument's place.
+_SHOWN = {"Reason": 1, "remark": 0, "progress": 0, "Status": 2, "Question": 1, "Step": 1, "Check": 0}
 _FOR_PROGRAMMERS = re.compile(
     r"(?:Value|Type|Import|Arithmetic|Input|Runtime)Error|\b(?:log|logging|details)\b|^re\.|^print"
 )
@@ -51,7 +50,6 @@ def of_faults():
         yield from (fault.title, fault.impact)
         for fix, machine in itertools.product((fault.fix, *dict(fault.special).values()), machines):
             yield advice(fix, machine)
-    yield from repairs.WORDS.values()
     yield packs.attributed(judge.finding("nan-output", ""), machines[-1]).impact
 
 
@@ -72,17 +70,21 @@ def of_machines():
         yield from (*plan.notes, *(step.title for step in plan.steps))
 
 
-def in_the_source():
-    """Each whole sentence that the code holds, and each reason. What varies in it is given as `X7`."""
-    for file in (file for folder in SOURCES for file in sorted((PACK / folder).rglob("*.py"))):
-        name, trees = file.relative_to(PACK).as_posix(), [ast.parse(file.read_text(encoding="utf-8"))]
-        if name.startswith(EVIDENCE):
-            trees = [node.value for node in ast.walk(trees[0]) if _named(node) in _ADVICE]
-        if not name.startswith(NOT_IN_THE_PAGE):
-            texts = (piece for tree in trees for text in _texts(tree) for piece in _GLUED.split(text))
-            yield from (
-                text for text in texts if re.search(r"[a-z]{2}", text) and not text.startswith("AccelGuard: ")
-            )
+def sources():
+    for file in (file for folder in (*SOURCES, "faults") for file in sorted((PACK / folder).rglob("*.py"))):
+        yield file.relative_to(PACK).as_posix(), ast.parse(file.read_text(encoding="utf-8"))
+
+
+def without_an_id(name, tree):
+    """Each whole sentence that a file holds as plain text, and each reason. What varies is given as `X7`."""
+    if name.startswith((*NOT_IN_THE_PAGE, "faults")):
+        return
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        place = _SHOWN.get(ast.unparse(call.func).rpartition(".")[2], len(call.args))
+        yield from filter(None, map(_text, call.args[place : place + 1]))
+    advice = [node.value for node in ast.walk(tree) if _named(node) in _ADVICE]
+    texts = (text for part in (advice if name.startswith(EVIDENCE) else [tree]) for text in _texts(part))
+    yield from (text for text in texts if re.search("[a-z]{2}", text) and not text.startswith("AccelGuard: "))
 
 
 def _named(node):
@@ -107,8 +109,6 @@ def _texts(node):
             "super().__init__",
         ):
             return
-        if called == "Reason" and (text := _text(node.args[1])):
-            yield text
     if (text := _text(node)) is not None:
         yield from (
             line.strip() for line in text.split("\n") if re.fullmatch(r" ?[A-Z`][^#|]* [^#|]*\.", line)

@@ -2,6 +2,7 @@ export const en = {
   guards: { attention: "Attention", compile: "Compile", vae: "VAE", sampler: "Sampler", diagnostics: "Diagnostics" },
   states: { idle: "Not run yet", busy: "Running", working: "Working", degraded: "Degraded", off: "Off" },
   outcomes: { stopped: "Stopped", failed: "Failed", cancelled: "Cancelled", unfinished: "Not finished" },
+  unverified: "Unverified",
   unused: "Not used in the last job",
   fromCache: "From an earlier job, whose result ComfyUI used again.",
   severities: { error: "Error", warning: "Warning", info: "Note" },
@@ -136,6 +137,10 @@ export const en = {
   repairs: "Repairs",
   interpreted: "Run by Triton's interpreter, which is for testing and is slow.",
   redoneSteps: "Steps redone",
+  restarted: "The work was started again, because earlier results may have been wrong.",
+  unverifiedBlocks: "Unverified blocks",
+  unverifiedCalls: "Unverified calls",
+  unverifiedMeans: "These ran as asked and were checked for NaN, but could not be compared with the plain way.",
   largestError: "Largest measured error",
   timeInModel: "Time in the model",
   gainNotMeasured: "No difference from uncompiled code was measured in this job.",
@@ -150,6 +155,7 @@ export const en = {
 
   jobs: "Jobs",
   fellBack: "Fell back",
+  partlyBroken: "Partly broken",
   /** @type {(all: number, troubled: number, cut: boolean) => string} */
   jobCount: (all, troubled, cut) =>
     `On record: ${all}. Fell back or failed: ${troubled}.${cut ? " Those and the latest are listed." : ""}`,
@@ -170,5 +176,6 @@ export const en = {
   stoppedBy: (node) => `This is why ${node} failed.`,
   /** @param {string} guard */
   foundBy: (guard) => `The ${guard} guard caught it.`,
+  foundInResult: "It was found in the sampler's result.",
   fixIsInTab: "The fix is in the sidebar, under the shield icon.",
 };

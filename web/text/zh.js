@@ -11,6 +11,7 @@ export const zh = {
   guards: { attention: "注意力", compile: "编译", vae: "VAE", sampler: "采样器", diagnostics: "诊断" },
   states: { idle: "尚未运行", busy: "运行中", working: "正常", degraded: "已降级", off: "未启用" },
   outcomes: { stopped: "已停止", failed: "失败", cancelled: "已取消", unfinished: "未结束" },
+  unverified: "未核对",
   unused: "上一个任务未使用",
   fromCache: "来自之前的任务，ComfyUI 沿用了它的结果。",
   severities: { error: "错误", warning: "警告", info: "提示" },
@@ -125,6 +126,10 @@ export const zh = {
   repairs: "已作修正",
   interpreted: "由 Triton 解释器运行；它仅供测试，速度很慢。",
   redoneSteps: "重做的步数",
+  restarted: "之前的结果可能有误，因此这项工作已从头重做。",
+  unverifiedBlocks: "未核对的模块",
+  unverifiedCalls: "未核对的调用",
+  unverifiedMeans: "它们已按要求运行，也检查过 NaN，但无法与常规方式的结果核对。",
   largestError: "实测最大误差",
   timeInModel: "模型耗时",
   gainNotMeasured: "此任务没有测出与未编译代码的差别。",
@@ -137,6 +142,7 @@ export const zh = {
   paidBackAfter: (jobs) => `运行 ${jobs} 次同样的任务即可抵消编译耗时。`,
 
   jobs: "任务",
+  partlyBroken: "部分损坏",
   fellBack: "已回退",
   jobCount: (all, troubled, cut) => `共记录 ${all} 个任务，${troubled} 个回退或失败。${cut ? "下面列出这些任务和最近的任务。" : ""}`,
 
@@ -153,5 +159,6 @@ export const zh = {
   crashedEarlier: "ComfyUI 之前因此退出。",
   stoppedBy: (node) => `这是 ${node} 失败的原因。`,
   foundBy: (guard) => `${guard}防护节点发现了此问题。`,
+  foundInResult: "这是在采样器的结果中发现的。",
   fixIsInTab: "点击侧边栏的盾牌图标即可查看解决方法。",
 };
