@@ -11,9 +11,9 @@ Advice = str | Callable[[Machine], str]
 Fix = Advice | tuple[Advice, ...]
 
 
-def advice(fix: Fix, machine: Machine | None, separator: str = " ") -> Message:
+def advice(fix: Fix, machine: Machine | None) -> Message:
     parts = fix if isinstance(fix, tuple) else (fix,)
-    return join(separator, (one if isinstance(one, str) else one(machine or Machine.here()) for one in parts))
+    return join(" ", (one if isinstance(one, str) else one(machine or Machine.here()) for one in parts))
 
 
 def by_machine(otherwise: Fix, **cases: Fix) -> Advice:
@@ -29,10 +29,6 @@ def by_machine(otherwise: Fix, **cases: Fix) -> Advice:
 def saying(message_id: str, **arguments: Advice) -> Callable[[Machine], str]:
     """`say`, with arguments that depend on the machine."""
     return lambda machine: say(message_id, **{name: advice(one, machine) for name, one in arguments.items()})
-
-
-def in_lines(*lines: Advice) -> Advice:
-    return lambda machine: advice(lines, machine, "\n")
 
 
 def run_pip(arguments: str, lead: str = "run.closed") -> Advice:

@@ -11,6 +11,7 @@ INDEX = "https://download.pytorch.org/whl/"
 # Where Triton looks for another ptxas. From 3.4 it names the variable after the file, also on Windows.
 PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_PTXAS.EXE_PATH")
 REINSTALL_TORCH = "install --force-reinstall torch torchvision torchaudio"
+HEADERS_PAGE = "https://github.com/woct0rdho/triton-windows/releases/v3.0.0-windows.post1"
 DRIVERS = "https://www.nvidia.com/drivers"
 
 # The minor version of Triton 3 for each minor version of torch 2.
@@ -109,7 +110,7 @@ def torch_tag(machine: Machine) -> str:
 def headers_zip(python_version: str) -> str:
     """Its address; empty if none is known."""
     release = _HEADERS.get((*numbers(python_version), 0, 0)[1])
-    folder = "https://github.com/woct0rdho/triton-windows/releases/download/v3.0.0-windows.post1"
+    folder = HEADERS_PAGE.replace("/releases/", "/releases/download/")
     return f"{folder}/python_{release}_include_libs.zip" if release else ""
 
 

@@ -26,11 +26,9 @@ def triton(snapshot: Snapshot) -> Iterator[Question]:
     yield Question("launcher", say("check.launcher"), detail, (), [compiler, headers], plan, needs)
     needs = base + [f"kernel {gpu.device}"] * on_gpu
     if overview.torch_vendor(snapshot) in ("amd", "intel"):
-        if gpu.device:
-            plan = PlannedTrial(ASSEMBLE, {}, "triton-broken", gpu=True)
-            yield Question(
-                "assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=[*needs, "launcher"]
-            )
+        if on_gpu:
+            plan, needs = PlannedTrial(ASSEMBLE, {}, "triton-broken", gpu=True), [*needs, "launcher"]
+            yield Question("assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=needs)
         return
     ptxas, answer = snapshot.tools.get("ptxas"), snapshot.answer("assemble")
     detail = say("check.ptxas-for", version=ptxas.version, target=answer.target) if ptxas and answer else ""

@@ -20,14 +20,7 @@ LOCAL = SCRIPT.parent / "accelguard-files"  # A file that is here is not downloa
 BACKUPS = Path(sys.prefix, "accelguard-backup")
 SITE = Path(sysconfig.get_path("purelib"))
 PYTHON = [sys.executable, *["-s"] * bool(sys.flags.no_user_site)]
-LIBRARIES = (
-    "triton",
-    "triton-*-info",
-    "triton_*-info",
-    "pytorch_triton*-info",
-    "sageattention",
-    "sageattention-*",
-)
+LIBRARIES = ("triton", "triton[-_]*-info", "pytorch_triton*-info", "sageattention", "sageattention-*")
 
 
 class StopError(Exception):
@@ -91,8 +84,8 @@ def set_up(plan: dict[str, Any]) -> None:
     for ability in after["abilities"]:
         print(f"{ability['name']}: {ability['state']}. {ability['detail']}")
     with contextlib.suppress(OSError):
-        twin = shutil.copy(SCRIPT, SCRIPT.with_stem(f"{SCRIPT.stem}-undo"))
-        print(f"To undo this later, start {twin}")
+        undoer = shutil.copy(SCRIPT, SCRIPT.with_stem(f"{SCRIPT.stem}-undo"))
+        print(f"To undo this later, start {undoer}")
     print("Done. Start ComfyUI.")
 
 

@@ -9,6 +9,7 @@ FAILED = "returned non-zero exit status"
 BUILD_FAILED = rf"{FAILED}|failed to compile\. cc_cmd"
 NO_TRITON = "No Triton kernel can be built, so torch.compile and SageAttention's Triton kernels fail."
 NO_KERNEL = "no kernel image is available"
+NO_KERNELS = (NO_KERNEL, "invalid device function", "cudaerrornokernelimagefordevice")
 OLD_GPU = r"rtx 20[6-8]0|gtx |titan [xvr]|tesla [kmptv]|\bv100|\bp40\b|\bp10[0-6]|quadro (?:rtx|[kmpt]\d)"
 SHIELD = say("advice.shield")
 CHECK = say("advice.check")

@@ -5,12 +5,7 @@ from ..machine import Machine
 from ..messages import say
 from ..packs import without_compile, without_sage
 from ..records import certain, error, likely, vague
-from ._shared import (
-    OLD_GPU,
-    RAISED,
-    absent,
-    not_listed,
-)
+from ._shared import OLD_GPU, RAISED, absent, not_listed
 
 _TRITON_NAMES = (
     r"(?:'|\b)(?:compiledkernel|kernelmetadata|jitfunction|attrsdescriptor|astsource|cudaoptions|gputarget"

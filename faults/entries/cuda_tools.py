@@ -1,19 +1,12 @@
 """The parts of CUDA that Triton builds with."""
 
 from ..advice import saying
-from ..builds import install_torch, install_triton, numbers, sm, triton_for
+from ..builds import PTXAS_VARIABLES, install_torch, install_triton, numbers, sm, triton_for
 from ..machine import Machine
 from ..messages import Message, say
 from ..records import certain, error, likely, vague
 from ..shell import set_variable
-from ._shared import (
-    BUILD_FAILED,
-    FAILED,
-    NO_TRITON,
-    NOT_FOUND,
-    TRITON_BUILD,
-    UNFIT_GPU,
-)
+from ._shared import BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD, UNFIT_GPU
 
 _NOT_RUN = r"(?:no such file or directory|permission denied|exec format error): '[^']*"
 _UNKNOWN = r"(?:\.exe)?'?(?: is not recognized|: (?:command )?not found|: no such file)"
@@ -27,24 +20,17 @@ def _libcuda(machine: Machine) -> Message:
 
 
 def _newer_ptxas(machine: Machine) -> Message:
-    if machine.triton and numbers(machine.triton)[:2] < numbers(triton_for(machine.torch)):
+    wanted = numbers(triton_for(machine.torch))
+    triton = numbers(machine.triton) if machine.triton else wanted
+    if triton[:2] < wanted:
         return install_triton(machine)
-    path = "/usr/local/cuda/bin/ptxas"
-    if machine.system == "windows":
-        path = '"C:\\Program Files\\NVIDIA GPU Computing Toolkit\\CUDA\\v13.0\\bin\\ptxas.exe"'
-    if not (0,) < numbers(machine.triton or triton_for(machine.torch)) < (3, 5):
-        return say("fix.newer-ptxas", set_variable=set_variable(machine, _ptxas_variable(machine), path))
-    # Triton before 3.5 refuses a ptxas of CUDA 13.
-    return say("fix.ptxas-with-torch", install_torch=install_torch(machine))
-
-
-def _ptxas_variable(machine: Machine) -> str:
-    triton = numbers(machine.triton or triton_for(machine.torch))
-    if machine.system == "windows":
-        # From 3.4, Triton names the variable after the file, and its Windows builds have one ptxas.
-        return "TRITON_PTXAS_PATH" if (0,) < triton < (3, 4) else "TRITON_PTXAS.EXE_PATH"
-    separate = sm(machine) >= 100 and triton >= (3, 6)
-    return "TRITON_PTXAS_BLACKWELL_PATH" if separate else "TRITON_PTXAS_PATH"
+    if (0,) < triton < (3, 5):  # It refuses a ptxas of CUDA 13.
+        return say("fix.ptxas-with-torch", install_torch=install_torch(machine))
+    usual, blackwell, on_windows = PTXAS_VARIABLES
+    name, path = blackwell if sm(machine) >= 100 and triton >= (3, 6) else usual, "/usr/local/cuda/bin/ptxas"
+    if machine.system == "windows":  # Its builds have one ptxas.
+        name, path = on_windows, r'"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA\v13.0\bin\ptxas.exe"'
+    return say("fix.newer-ptxas", set_variable=set_variable(machine, name, path))
 
 
 FAULTS = (

@@ -17,6 +17,7 @@ _BREAKS = (
     "failed to trace builtin operator",
     "graph break under genericcontextwrappingvariable",
 )
+_LIMIT_RAISED = r"(?:recompile|cache|cache_size)[_ ]?limit(?: reached|hit| ?exceeded)"
 _RARE_ERRORS = ("argsmismatcherror", "stepunsupported", "unsafescriptobject", "infinitegenerator")
 _ONLY_A_BREAK = (
     r"observed exception|fake tensor|graph break (?:in user code|from)|__graph_breaks|warning: dynamo"
@@ -39,7 +40,6 @@ FAULTS = (
         certain("static input data pointer changed"),
         certain("offset increment outside graph capture"),
         certain("already recording to mempool_id"),
-        certain("during cuda graph capture", line="error"),
         certain("cuda graphs must be captured on a non-default stream"),
         certain("these storage data ptrs are not allocated in pool"),
         likely("assertionerror", frames=r"cudagraph_trees\.py in \w+\Z"),
@@ -49,6 +49,7 @@ FAULTS = (
         certain("captures_underway", line="assert|error"),
         certain("curr_block->next == nullptr", "expected curr_block->"),
         certain("cudagraph.cpp", line="assert failed"),
+        certain("during cuda graph capture", line="error"),
         certain(
             "graph capture", line=rf"{RAISED}.{{0,200}}(?:during|while) (?:a )?(?:cuda ?|hip )?graph capture"
         ),
@@ -69,16 +70,13 @@ FAULTS = (
         "128.",
         certain("hit config.", line=r"(?:cache_size|recompile)_limit"),
         certain(
-            "recompile_limit reached",
-            "cache_size_limit reached",
-            "exc.failonrecompilelimithit",
-            "exc.failoncachelimithit",
-            "recompilelimitexceeded",
-            "cachelimitexceeded",
-            "recompile limit exceeded",
+            "_limit reached",
+            "limithit",
+            "limitexceeded",
+            "limit exceeded",
+            line=_LIMIT_RAISED,
             severity="error",
         ),
-        certain("limithit: ", line=r"failon(?:recompile|cache)limithit", severity="error"),
         certain("hard failure due to fullgraph=true", severity="error"),
         certain("exceeding the recompile_limit"),
         certain("hit recompil", line=r"dynamo.*limit"),

@@ -1,7 +1,8 @@
-"""What the attention and compile guards find while they run. A failed compile shows in logs too."""
+"""What the guards and the shield find while a job runs. A failed compile shows in logs too."""
 
 import functools
 
+from ..messages import say
 from ..packs import without_compile
 from ..records import error, layer, likely, note, warning
 from ._shared import RAISED, RETRY, SHIELD
@@ -34,6 +35,14 @@ _COMPILER_SIGNS = (
     layer("won't convert", near="_dynamo"),
 )
 
+_PRECISION = say("fix.nan-in-model")
+_BY_ORIGIN = (
+    ("from the LoRA", say("fix.nan-in-lora")),
+    ("model's own weight", say("fix.nan-in-weights")),
+    ("in the conditioning", say("fix.nan-in-conditioning")),
+    ("in the latent", say("fix.nan-in-latent")),
+)
+
 FAULTS = (
     warning(
         "attention-kernel-failed",
@@ -56,7 +65,7 @@ FAULTS = (
         "attention-not-the-cause",
         "Exact attention is not finite either: the kernel is not the cause",
         "The model's own numbers overflowed or were already NaN. The picture may be black.",
-        "Run the model in bf16 or fp32, not fp16 or fp8. Try it without LoRAs and with a lower CFG.",
+        _PRECISION,
     ),
     warning(
         "attention-not-reached",
@@ -128,5 +137,31 @@ FAULTS = (
         "A trial run or a compiler did not finish",
         "It ran in a separate process, which was ended. What it tested is not used for a day.",
         f"Close other programs that use the GPU, and update the graphics driver. {RETRY}",
+    ),
+    warning(
+        "shield-found-late",
+        "A fast path went wrong after its results had been used",
+        "The work was done again from its start, so the result is right. That took longer.",
+        "Nothing needs doing. If it happens in every job, choose another attention kernel in the workflow.",
+    ),
+    error(
+        "sampler-not-finite",
+        "Sampling gave values that are not numbers (NaN)",
+        "The job was stopped there, since the picture would have been black.",
+        _PRECISION,
+        special=_BY_ORIGIN,
+    ),
+    error(
+        "batch-item-not-finite",
+        "One part of the batch holds values that are not numbers (NaN)",
+        "That picture is black or broken. The others were finished, and are right.",
+        _PRECISION,
+        special=_BY_ORIGIN,
+    ),
+    warning(
+        "shield-failed",
+        "AccelGuard's shield had an error of its own",
+        "The call ran as it would without AccelGuard, and was not checked.",
+        'Update AccelGuard. If it happens again, send the text of "Copy bug report" to its authors.',
     ),
 )

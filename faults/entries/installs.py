@@ -5,18 +5,10 @@ from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
 from ..messages import Message, join, say
 from ..records import certain, error, layer, likely, vague
-from ._shared import (
-    BUILT_WITHOUT_CUDA,
-    CHECK,
-    DOES_NOT_LOAD,
-    NO_CUDA,
-    RAISED,
-    UNFIT_KERNELS,
-    status,
-    unfit,
-)
+from ._shared import BUILT_WITHOUT_CUDA, CHECK, DOES_NOT_LOAD, NO_CUDA, RAISED, UNFIT_KERNELS, status, unfit
 
 _COMPANION = r"torch(?:vision|audio)"
+_NOT_LOADED = "could not find module|error loading|cannot open|dll load failed|entry point"
 _LOADING_COMPANION = rf"/{_COMPANION}/(?:_?extension|_internally)"
 
 
@@ -55,15 +47,13 @@ FAULTS = (
         likely("hip error: device kernel image is invalid", "hiperrornobinaryforgpu"),
         likely("tensilelibrary", line=r"rocblas error(?:: could not load|.{0,400}cannot read)"),
         vague("_status_arch_mismatch"),
-        vague("cuda error: invalid device function"),
-        vague("hiperrorinvalidimage"),
+        vague("cuda error: invalid device function", "hiperrorinvalidimage"),
         vague("was built for sm", line="fatal"),
         certain("current pytorch install supports cuda capabilities", severity="error"),
         certain("is not compatible with devices with sm"),
         likely("invalid value for --gpu-architecture", line="nvrtc"),
-        likely("unable to find code object for all current devices"),
+        likely("unable to find code object for all current devices", "no compatible code objects found"),
         likely("could not initialize tensile"),
-        likely("no compatible code objects found"),
         certain("is not supported by this pytorch build", severity="error"),
         *(likely(f"hsa_status_error_{name}") for name in ("invalid_isa", "invalid_code_object")),
         follows=("sage-arch-unsupported", *UNFIT_KERNELS, "extension-abi-mismatch"),
@@ -76,11 +66,7 @@ FAULTS = (
         likely("torch not compiled with", line=r"with (?:cuda|xpu|rocm) enabled", unless="warning"),
         likely(*BUILT_WITHOUT_CUDA),
         certain("from the 'cuda' backend", line=r"could not run 'aten::empty"),
-        certain(
-            "torch.cuda.is_available() is false",
-            "torch is not able to use gpu",
-            near=r"torch[^\n]{0,30}\d\+cpu",
-        ),
+        certain("is_available() is false", "torch is not able to use gpu", near=r"torch[^\n]{0,30}\d\+cpu"),
         certain(*NO_CUDA, line=RAISED, setup=r"\d\+cpu"),
         follows=("node-needs-cuda",),
     ),
@@ -95,8 +81,7 @@ FAULTS = (
         certain("were compiled with different cuda", "could not load this library", line=_COMPANION),
         certain("partially initialized module 'torch", line="'torchvision'.*'extension'|'torchaudio'.*'lib'"),
         certain("undefined symbol", line=rf"{_COMPANION}\S*\.so", unless="image python extension"),
-        certain("libtorchaudio", line=r"could not find module|error loading|cannot open|entry point"),
-        certain("_torchaudio", line=r"could not find module|dll load failed|entry point"),
+        certain("libtorchaudio", "_torchaudio", line=_NOT_LOADED),
         certain("is incompatible with torch==", line=_COMPANION, severity="warning"),
         certain(
             "failed to load image python extension", line=r"undefined symbol|winerror 127", severity="warning"

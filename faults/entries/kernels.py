@@ -3,7 +3,7 @@
 from ..advice import by_machine, run_pip
 from ..messages import say
 from ..records import certain, error, likely, vague, warning
-from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED, SHIELD, absent, unfit
+from ._shared import DOES_NOT_LOAD, NO_KERNEL, NO_KERNELS, RAISED, SHIELD, absent, unfit
 
 # A kernel that fits the machine refused the caller's mask.
 _BAD_MASK = r"attn_bias\.stride"
@@ -67,30 +67,23 @@ FAULTS = (
             "no operator found for", line="memory_efficient_attention|this attention", unless_near=_BAD_MASK
         ),
         certain("xformers wasn't build with cuda support", "xformers wasn't built with cuda support"),
-        certain("xformers can't load c++/cuda extensions", severity="warning"),
+        certain("xformers can't load c++/cuda extensions", "xformers was built for", severity="warning"),
         certain("need to compile c++ extensions to", near="xformers", severity="warning"),
         certain("no such operator xformers::", "could not run 'xformers::"),
         *unfit("xformers"),
         certain("xformers is not installed correctly"),
         certain("cuda error (", line="xformers"),
         likely("fatal: kernel `fmha_", near="xformers"),
-        likely(NO_KERNEL, frames="/xformers/"),
+        likely(*NO_KERNELS, "no kernel found to launch", "cuda error: invalid argument", frames="/xformers/"),
         certain(*DOES_NOT_LOAD, line=r"xformers/+[\w/]*_c\w*\.|importing _c_flashattention"),
         certain(*DOES_NOT_LOAD, frames=r"/xformers/.*\Z", unless="triton|flash_attn_"),
         certain("this version of xformers has a major bug", severity="warning"),
-        certain("xformers was built for", severity="warning"),
         certain("operator xformers::", line="does not exist"),
         certain("'_opnamespace'", line=r"'_opnamespace' 'xformers"),
         certain("operator wasn't built", line="xformers", unless_near=_BAD_MASK),
         likely("requires device with capability", line=r"your gpu has capability", unless_near=_BAD_MASK),
         certain("have a compatible aten::", near="xformers|flash-attention"),
         certain("no module named 'xformers._c"),
-        likely(
-            "no kernel found to launch",
-            "cuda error: invalid argument",
-            "invalid device function",
-            frames=r"/xformers/",
-        ),
         certain("jitcallable._set_src", "cannot set attribute 'src' directly", frames=r"/xformers/"),
         likely("from 'xformers", line="cannot import name"),
         likely("module 'xformers", line="has no attribute"),
@@ -106,12 +99,11 @@ FAULTS = (
         by_machine(_NAN, amd=say("fix.nan-on-amd"), macos=say("fix.nan-on-mac")),
         certain("invalid value encountered in cast", unless=r"triton/+runtime/+interpreter"),
         certain("tensor with all nans was produced", "a tensor with nans was produced", severity="error"),
-        certain("input contains (near) nan", severity="error"),
+        certain("input contains (near) nan", "nansexception", "audio buffer is not finite", severity="error"),
         certain(
             "detected in",
             line=r"\bnans?(?: or inf)?(?: values?)? detected in (?:the )?(?:latent|output|vae|sampl)",
         ),
-        certain("nansexception", severity="error"),
         certain("[nan, nan, nan", line=r"tensor\(\[+nan"),
         certain(
             " nan",
@@ -125,7 +117,6 @@ FAULTS = (
             r"(?:detected|found|in (?:the )?(?:latent|output))",
             unless=r"\bno nan|loss|grad",
         ),
-        certain("audio buffer is not finite", severity="error"),
         vague(
             "nan",
             "non-finite",

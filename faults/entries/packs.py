@@ -4,11 +4,7 @@ from ..advice import run_pip, saying
 from ..builds import install_torch, this_torch
 from ..packs import update, without_compile, without_sage
 from ..records import certain, error, layer, likely, vague
-from ._shared import (
-    DOES_NOT_LOAD,
-    NO_KERNEL,
-    RAISED,
-)
+from ._shared import DOES_NOT_LOAD, NO_KERNEL, RAISED
 
 # Binaries that are not built against torch or CUDA. The faults of the others have entries of their own.
 _UNRELATED = (

@@ -11,7 +11,7 @@ from ._shared import (
     BAD_TRITON,
     DOES_NOT_LOAD,
     LOST_GPU,
-    NO_KERNEL,
+    NO_KERNELS,
     RAISED,
     SHIELD,
     UNFIT_GPU,
@@ -22,6 +22,7 @@ from ._shared import (
 
 _SAGE = r"sageattention|sageattn|sage attention"
 _IN_SAGE = r"/(?:sageattention|sageattn3)/"
+_IN_A_KERNEL = rf"{_SAGE}|_attn_fwd|qk"
 _SAGE_BINARY = rf"(?:{_SAGE})\w*/+\w*\.?[\w.-]*\.(?:so|pyd)|_qattn_sm\d|fp4(?:attn|quant)_cuda"
 _OWN_FAULTS = (
     "sage-dtype",
@@ -146,14 +147,8 @@ FAULTS = (
         certain("name '_qattn_sm", line="is not defined"),
         certain("only supports blackwell gpus"),
         likely("local variable '", line=r"'[qk]_int8'"),  # No branch took this GPU.
-        likely(
-            NO_KERNEL,
-            "invalid device function",
-            "cudaerrornokernelimagefordevice",
-            "error: named symbol not found",
-            frames=_IN_SAGE,
-        ),
-        likely(NO_KERNEL, line=_SAGE),
+        likely(*NO_KERNELS, "error: named symbol not found", frames=_IN_SAGE),
+        likely(*NO_KERNELS, line=_SAGE),
         certain("gpus with compute capability below 8.0 are not supported"),
         certain("unsupported cuda architecture", near=_SAGE),
         certain("unsupported gpu", line=r"unsupported gpu\s*$", near=_SAGE),
@@ -182,11 +177,9 @@ FAULTS = (
         _dtype,
         certain("input tensors must be in dtype of"),
         certain("all tensors must have the same dtype"),
-        certain(
-            "must have the same dtype!", line=r"first input \(", near=rf"{_SAGE}|attn_qk_int8|_attn_fwd|qk"
-        ),
+        certain("must have the same dtype!", line=r"first input \(", near=_IN_A_KERNEL),
         likely("must have the same dtype!", line=r"\(b?fp?16\).{0,30}\(b?fp?16\)"),
-        certain("both operands must be same dtype", near=rf"{_SAGE}|attn_qk_int8|_attn_fwd|qk"),
+        certain("both operands must be same dtype", near=_IN_A_KERNEL),
         likely("both operands must be same dtype", line=r"got b?fp?16 and b?fp?16"),
         certain("must have dtype", near=_SAGE, line=r"tensor \w+ must have dtype"),
         certain("must have dtype (torch::k"),

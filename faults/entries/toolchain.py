@@ -1,15 +1,17 @@
 """The compilers and headers that Triton and Inductor build with."""
 
-from ..advice import Advice, by_machine, in_lines, saying
-from ..builds import headers_zip, install_triton, numbers
+from ..advice import Advice, by_machine, saying
+from ..builds import HEADERS_PAGE, headers_zip, install_triton, numbers
 from ..machine import Machine
-from ..messages import Message, say
+from ..messages import Message, join, say
 from ..records import certain, error, likely, vague
 from ..shell import run
 from ._shared import BAD_BUILD, BUILD_FAILED, FAILED, NO_TRITON, NOT_FOUND, TRITON_BUILD
 
 _INDUCTOR_BUILD = r"cppcompileerror|c\+\+ compile error|cpp_prefix|cpp_builder|torchinductor"
 _C_HEADERS = r"\b(?:std\w+|io|corecrt|windows|basetsd|assert|limits|vcruntime|dlfcn)\.h"
+_SOURCE = r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'"
+_BACK_END = "triton/+(?:backends|third_party|common)"
 _NO_MSVC = ("failed to find msvc", "failed to find windows sdk")
 _NO_PROGRAM = r"filenotfounderror|winerror (?:2|193)\]|errno [28]\]"
 # Left to itself, Inductor looks for one of these by its bare name, or, in torch 2.0, for several.
@@ -32,7 +34,7 @@ def _unset(variable: str) -> Advice:
 
 
 def _compiler_on_linux(package: str, variable: str) -> Advice:
-    return in_lines(lambda machine: _apt(machine, package), say("fix.variable-if-set", variable=variable))
+    return lambda machine: join("\n", [_apt(machine, package), say("fix.variable-if-set", variable=variable)])
 
 
 def _headers(machine: Machine) -> Message:
@@ -45,10 +47,7 @@ def _headers(machine: Machine) -> Message:
         return say("fix.headers-repair", python=f"Python {version}".strip())
     folder = machine.python.rpartition("\\")[0] or "python_embeded"
     wanted = f"Python {version}" if version else say("python.your-version")
-    address = (
-        headers_zip(version) or "https://github.com/woct0rdho/triton-windows/releases/v3.0.0-windows.post1"
-    )
-    text = say("fix.headers-zip", python=wanted, address=address, folder=folder)
+    text = say("fix.headers-zip", python=wanted, address=headers_zip(version) or HEADERS_PAGE, folder=folder)
     return text if machine.system else say("fix.headers-on-linux", zip=text)
 
 
@@ -67,13 +66,11 @@ FAULTS = (
         likely("failed to find python libs", severity="warning"),
         likely("failed to find python libs", near=BUILD_FAILED, severity="error"),
         likely("tcc.exe", line=rf"{FAILED} (?:1|4294967295)\b|command '?\["),
-        vague(FAILED, line=r"(?:cuda_utils|hip_utils|__triton_launcher|/main)\.c'"),
         certain("undefined reference to", line=r"to .(?:__imp_)?_?py[a-z]*_", near=TRITON_BUILD),
         likely("error: ", frames=r"triton/windows_utils\.py in find_python\Z"),
         # The command is often too long for its start and its end to be seen together, or is cut short.
-        vague(FAILED, line=r"triton/+(?:backends|third_party|common)/[\w/.]*(?:include|lib)'"),
-        vague("command '[", line=r"(?:cuda_utils|hip_utils|__triton_launcher)\.c'"),
-        vague("command '[", line=r"/main\.c'.*triton/+(?:backends|third_party|common)"),
+        vague(FAILED, line=rf"{_SOURCE}|/main\.c'|{_BACK_END}/[\w/.]*(?:include|lib)'"),
+        vague("command '[", line=rf"{_SOURCE}|/main\.c'.*{_BACK_END}"),
         vague("failed to compile. cc_cmd"),
         follows=(*BAD_BUILD, "path-too-long", "path-unreadable"),
     ),
