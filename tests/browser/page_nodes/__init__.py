@@ -60,6 +60,21 @@ class StandInCheckpoint(_Node):
         return model, _TextEncoder(768), *StandInFluxVAE().run(4)
 
 
+class BatchWithNaN(_Node):
+    RETURN_TYPES = ("LATENT",)
+
+    def run(self):
+        samples = torch.full((2, 16, 1, 8, 8), 0.1)
+        samples[1, 0, 0, 0, 0] = torch.nan
+        return ({"samples": samples},)
+
+
+def _only_compiled(x):
+    if not torch.compiler.is_compiling():
+        raise torch.OutOfMemoryError("It fits only when it is compiled.")
+    return x + 1
+
+
 class OtherPackNode(_Node):
     """Fails as another pack's node would, or holds the queue until the file `release` exists."""
 
@@ -69,7 +84,7 @@ class OtherPackNode(_Node):
     @classmethod
     def INPUT_TYPES(cls):
         actions = ["import absent flash_attn", "import absent triton", "divide by zero", "nothing", "hold"]
-        actions += ["compile"]
+        actions += ["compile", "compile what runs only so"]
         return {"required": {"action": (actions,)}}
 
     @classmethod
@@ -86,6 +101,8 @@ class OtherPackNode(_Node):
             return (1 / 0,)
         if action == "compile":
             torch.compile(lambda x: x + 1)(torch.ones(3))
+        if action == "compile what runs only so":
+            torch.compile(_only_compiled, backend="eager")(torch.ones(3))
         if action == "hold":
             release = Path(folder_paths.base_path, "release")
             while not release.exists():
