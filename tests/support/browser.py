@@ -30,7 +30,7 @@ _CRASH = """
 import faulthandler
 from accelguard.store import journal
 from accelguard.store.verdicts import Subject
-with journal.risky(Subject("test", {}, "A test kernel")):
+with journal.risky(Subject("test", "any", "A test kernel")):
     faulthandler._sigsegv()
 """
 # Toasts go away by themselves, so each is noted as it appears.
