@@ -35,8 +35,9 @@ def decode_exit(status: int | str) -> Verdict | None:
 
     Takes a Windows status signed, unsigned or in hexadecimal, and a signal as Python's -N or a shell's 128+N.
     """
+    text = str(status).strip().lower()
     try:
-        number = status if isinstance(status, int) else _number(status.strip().lower())
+        number = int(text, 16 if text.startswith(("0x", "c0", "e0")) else 10)
     except ValueError:
         return None
     if not -(2**31) <= number < 2**32:
@@ -44,14 +45,10 @@ def decode_exit(status: int | str) -> Verdict | None:
     unsigned = number % 2**32
     if known := WINDOWS.get(unsigned):
         spelt = f"0x{unsigned:08X}"
-        also = "" if spelt[2:] in str(status).upper() else f"{spelt}: "
+        also = "" if spelt[2:] in text.upper() else f"{spelt}: "
         return Verdict(known.fault, f"Exit code {status} is {also}{known.evidence}.")
     # A negative status reaches some launchers as one byte, so -11 is also seen as 245.
     signal = -number if number < 0 else 256 - number if number > 240 else number - 128
     if known := SIGNALS.get(signal):
         return Verdict(known.fault, f"Exit code {status} is signal {signal}: {known.evidence}.")
     return None
-
-
-def _number(text: str) -> int:
-    return int(text, 16 if text.startswith(("0x", "c0", "e0")) else 10)

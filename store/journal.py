@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..faults import CATALOGUE, Finding, finding
+from ..faults import CATALOGUE, Finding, finding, say
 from . import exit_evidence, locks, notes, state
 from .typed import Time
 from .verdicts import DAY, Subject, Verdict
@@ -107,10 +107,8 @@ def _finding(crash: _Crash) -> Finding:
     found = finding(crash.fault, evidence, severity="warning" if crash.avoided else None)
     if crash.fault in (exit_evidence.STOPPED, exit_evidence.UNTRACED):
         return found
-    from ..faults.entries.crashes_vae import AFTER_A_CRASH  # here, to keep it out of ComfyUI's start
-
     # The catalogue's advice is for a crash that no guard saw.
-    return replace(found, fix=AFTER_A_CRASH)
+    return replace(found, fix=say("fix.after-a-crash", retry=say("advice.retry")))
 
 
 def _in_force(crashes: dict[Path, _Crash]) -> dict[Path, _Crash]:

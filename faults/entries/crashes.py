@@ -3,9 +3,9 @@
 from ..advice import by_machine
 from ..machine import Machine
 from ..messages import say
-from ..records import certain, error, likely, vague
+from ..records import certain, error, likely, note, vague, warning
 from ..shell import CONTROL, run
-from ._shared import CHECK, LOST_GPU, NO_MEMORY, SAFER_VAE, UNFIT_GPU, UNFIT_KERNELS, status
+from ._shared import CHECK, LOST_GPU, NO_MEMORY, RETRY, SAFER_VAE, UNFIT_GPU, UNFIT_KERNELS, status
 
 _SEGFAULT_TRANSLATED = (
     "段错误",
@@ -159,5 +159,18 @@ FAULTS = (
             "triton-dll-load",
             "cudagraphs-conflict",
         ),
+    ),
+    warning(
+        "ended-without-trace",
+        "ComfyUI ended during a first run and left no trace",
+        "What was running may be healthy. To be safe it is left out for a day, and for longer if this "
+        "happens again; then it is tried again by itself.",
+        "Queue the job again. If RAM ran out, close other programs or enlarge the page file or swap. "
+        f"If you ended ComfyUI yourself, or the power failed, nothing is wrong. {RETRY}",
+    ),
+    note(
+        "stopped-during-first-run",
+        "ComfyUI was stopped during a first run",
+        "This was not a crash, so nothing is left out because of it.",
     ),
 )

@@ -5,7 +5,7 @@ import functools
 from ..messages import say
 from ..packs import without_compile
 from ..records import error, layer, likely, note, warning
-from ._shared import RAISED, RETRY, SHIELD
+from ._shared import CHECK, RAISED, RETRY, SHIELD
 
 # An ordinary mistake in a workflow, which Dynamo met first.
 _THE_MODELS_OWN = (
@@ -163,5 +163,37 @@ FAULTS = (
         "AccelGuard's shield had an error of its own",
         "The call ran as it would without AccelGuard, and was not checked.",
         'Update AccelGuard. If it happens again, send the text of "Copy bug report" to its authors.',
+    ),
+    warning(
+        "vae-failed",
+        "The VAE does not work in its usual way on this machine",
+        "The work is done in a safer way, which may be slower.",
+        f"Update the graphics driver and torch; the usual way is tried again by itself after that. {RETRY}",
+    ),
+    warning(
+        "vae-not-finite",
+        "The VAE gave NaN or infinite values",
+        "That result, which would be a black or broken picture, was dropped and the work was redone.",
+        "Start ComfyUI without --fp16-vae, or load a VAE that was made for fp16. " + RETRY,
+        special=(
+            (
+                r"\((?:float32|bfloat16) on ",
+                "This precision does not overflow, so the cause is the GPU's library or the VAE file. Update "
+                f"the graphics driver, and download the VAE again. {RETRY}",
+            ),
+        ),
+    ),
+    warning(
+        "vae-input-not-finite",
+        "The VAE's input already held NaN or infinite values: the VAE is not the cause",
+        "The picture may be black. No way of running the VAE can repair it.",
+        "Look at the sampler: run the model in bf16 or fp32, and try it without LoRAs and fast attention.",
+    ),
+    error(
+        "vae-no-step-works",
+        "The VAE failed in every way that was tried",
+        "The job was stopped. ComfyUI keeps running.",
+        'If a step is pinned on the AccelGuard VAE node, set it to "auto". Otherwise download the VAE '
+        f"file again. {CHECK} {RETRY}",
     ),
 )

@@ -26,7 +26,7 @@ FAULTS = (
         "Lower the resolution, the number of frames or the batch size, or load an fp8 or GGUF model. If it "
         "happened in the VAE, use the tiled VAE nodes. Close other programs that use the GPU.",
         *(likely(f"{device} out of memory") for device in ("cuda", "hip", "xpu", "mps backend")),
-        likely("allocation on device"),
+        likely("allocation on device", "would exceed allowed memory", "vram grow failed"),
         likely(
             "out of memory", line=r"\b(?:cuda|hip)\b[a-z \]]{0,20}[ (]{0,2}\d{0,3}[ ):]{1,4}out of memory"
         ),
@@ -43,11 +43,9 @@ FAULTS = (
             "you ran out of memory on your gpu",
         ),
         vague("got an oom, unloading"),
-        likely("vram grow failed"),
         certain("ran out of memory when regular vae", severity="info"),
         likely("tried to allocate", line=r"tried to allocate [\d.]+ [kmg]ib"),
         likely("out of memory", line=r"(?:cuda|hip)malloc\w*.{0,60}out of memory", unless="host"),
-        likely("would exceed allowed memory"),
         likely("invalid buffer size: ", line=r"size: [\d.]+ gi?b"),
         vague("failed to allocate memory for requested buffer"),
         vague("_error_out_of_resources", line=r"(?:ur_result|pi|hsa_status)_error"),
@@ -86,12 +84,10 @@ FAULTS = (
         likely("signal 9", line=r"(?:by|with) signal 9\b"),
         likely("sigkill", line=r"(?:exited|terminated|killed|died).{0,40}sigkill"),
         certain("1455", line=r"(?:error ?code|errno|getlasterror|error)\W{1,3}1455\b"),
-        certain("low virtual memory condition"),
-        certain("(-4:insufficient memory)"),
+        certain("low virtual memory condition", "node running low on memory"),
+        certain("(-4:insufficient memory)", "llvm error: out of memory"),
         certain("memory allocation", line=r"memory allocation (?:of \d+ bytes|still) failed"),
-        certain("llvm error: out of memory"),
         certain("os error 12)", "[errno 12]"),
-        certain("node running low on memory"),
         certain(
             "out of memory",
             line=r"(?:cuda|hip)(?:host(?:alloc|register|malloc)|mallochost).{0,80}out of memory",
@@ -107,7 +103,6 @@ FAULTS = (
             line=r"(?:^|[]\d] ?)(?:\?{3,5}|get\?tet)\s*(?:$|\S*python)",
         ),
         certain("alloc_cpu.cpp", line="enforce fail", unless="negative"),
-        certain("buy new ram"),
-        certain("after using all available ram"),
+        certain("buy new ram", "after using all available ram"),
     ),
 )

@@ -37,11 +37,9 @@ FAULTS = (
         layer(*DOES_NOT_LOAD, unless=_UNRELATED, line=rf"{RAISED}|cannot import|{_BUILT_ON_TORCH}"),
         layer("could not load this library", unless=_UNRELATED),
         layer("is not a supported wheel on this platform"),
-        layer("could not load libtorchcodec"),
+        layer("could not load libtorchcodec", "cuda setup failed despite", "not compiled with gpu support"),
         layer("could not find module", line=r"\.(?:pyd|dll)", near=r"load_library|cuda"),
-        layer("cuda setup failed despite"),
         layer("mismatches the version that was used to compile"),
-        layer("not compiled with gpu support"),
         likely(NO_KERNEL, line=_FOREIGN_KERNEL),
         likely(
             NO_KERNEL, frames=r"site-packages/(?:nunchaku|nvdiffrast|spconv|cumesh|flex_gemm|bitsandbytes)/"
@@ -144,11 +142,10 @@ FAULTS = (
         "Triton could not build or run a kernel",
         "Whatever asked for that kernel fails. It is usually fast attention or compiled code.",
         (without_sage, without_compile),
-        layer("passmanager::run failed"),
-        layer("triton.compiler.errors."),
-        layer("triton error ["),
+        layer(
+            "passmanager::run failed", "triton.compiler.errors.", "triton error [", "compilationerror: at "
+        ),
         layer("triton", line=rf"{RAISED}.{{0,200}}(?<![/\w'-])triton(?![/\w'-])", unless="warn"),
-        layer("compilationerror: at "),
         layer("error", line=RAISED, frames=r"-packages/triton/.*\Z"),
         follows=("compile-failed", "sage-call-failed"),
     ),

@@ -8,13 +8,8 @@ from ._shared import BUILT_WITHOUT_CUDA, IN_A_JOB, NO_CUDA, OTHER_GPU, RAISED, S
 _NEEDS_CUDA = ("torch not compiled with cuda enabled", *BUILT_WITHOUT_CUDA)
 _ASKS_FOR_CUDA = (
     *NO_CUDA,
-    *(
-        "found no nvidia driver",
-        "requires cuda",
-        "expected a cuda device",
-        "must be on cuda",
-        "only available for gpu",
-    ),
+    *("found no nvidia driver", "requires cuda", "expected a cuda device", "must be on cuda"),
+    "only available for gpu",
     *("cuda is required", "cuda_home", "from the 'cuda' backend", "must be a cuda tensor"),
 )
 _MPS_LACKS = (
@@ -123,8 +118,9 @@ FAULTS = (
         "A convolution failed",
         "VAEs are made of them, so encoding or decoding may fail, or end ComfyUI.",
         SAFER_VAE,
-        vague("unable to find an engine to execute this computation"),
-        vague("unable to find a valid cudnn algorithm"),
+        vague(
+            "unable to find an engine to execute this computation", "unable to find a valid cudnn algorithm"
+        ),
         layer(
             "cudnn error: cudnn_status_",
             unless="warning|alloc_failed",

@@ -1,3 +1,4 @@
+import importlib
 import re
 import runpy
 import subprocess
@@ -25,6 +26,12 @@ def test_every_labelled_id_is_in_the_catalogue_with_its_own_title():
     assert {case["fault"] for case in CASES} - {"none"} <= set(CATALOGUE)
     titles = [fault.title for fault in CATALOGUE.values()]
     assert len(set(titles)) == len(titles)
+
+
+def test_no_id_is_in_the_catalogue_twice():
+    files = (ROOT / "faults/entries").glob("[a-z]*.py")
+    modules = [importlib.import_module(f"accelguard.faults.entries.{file.stem}") for file in files]
+    assert sorted(fault.id for module in modules for fault in module.FAULTS) == sorted(CATALOGUE)
 
 
 def test_signs_are_written_for_folded_text():
