@@ -27,11 +27,9 @@ def test_comfyuis_start_loads_no_guard_and_no_diagnostics(comfy):
     start = comfy.log.partition("To see the GUI")[0]
     loaded = set(re.findall(r"custom_nodes.accelguard\.(\S+)$", start, re.MULTILINE))
     assert "nodes.attention" in loaded
-    assert [
-        name
-        for name in loaded
-        if re.match(r"(attention|compile|vae)\.|diagnostics|shield\.(sage|compile)", name)
-    ] == []
+    # The kernels are loaded, since the trials of an installed Sage start while the card is idle.
+    late = r"attention\.(guard|dispatch)|(compile|vae)\.|diagnostics|shield\.(sage|compile)"
+    assert [name for name in loaded if re.match(late, name)] == []
     assert "faults.entries._shared" not in loaded
 
 
