@@ -29,9 +29,14 @@ def flux(card, tokens, heads, size):
 
 
 def trials_pass():
-    """No child process can reach the card."""
+    """No child process can reach the card. Kitchen is not offered on it, so that `auto` takes Sage."""
     child = next(m for name, m in sys.modules.items() if name.endswith("accelguard.runtime.child"))
-    return mock.patch.object(child.Child, "call", lambda *_: child.Outcome("ok", {}))
+
+    def call(self, target, arguments, *rest):
+        offered = arguments.get("name") != "kitchen_int8"
+        return child.Outcome("ok", {} if offered else {"errors": {}, "failures": {}})
+
+    return mock.patch.object(child.Child, "call", call)
 
 
 class TestOnCard:
