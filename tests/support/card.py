@@ -106,6 +106,8 @@ class Card(TorchDispatchMode):
             return func(*args, **kwargs)
         if func in _READS:
             return bool(self._read(())) if func is _aten.is_nonzero.default else self._read(())
+        # torch would really copy a small tensor from the CPU to the card.
+        args = [self.fake.from_tensor(x) if type(x) is torch.Tensor else x for x in args]
         with self.fake:
             attends = func is _aten.scaled_dot_product_attention.default
             out = _fused_attention(*args) if attends else func(*args, **kwargs)
