@@ -8,6 +8,8 @@ It finds ComfyUI as the host tests do. Each side has its own server, caches and 
 
 import contextlib
 import functools
+import json
+import math
 import os
 import re
 import statistics
@@ -44,6 +46,7 @@ NEW_SIZES = [
     [FIRST | {"width": 304 + 32 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
 ]
 LONG, LONG_SECONDS = {"width": 768, "height": 768, "tokens": 77}, 30
+ROUNDS = 150
 Row = tuple[object, ...]
 
 
@@ -52,7 +55,7 @@ def server(peer: bool = False, **env: str) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as scratch:
         temp = Path(scratch, "tmp")
         temp.mkdir()
-        packs = [os.environ["KJNODES_DIR"]] if peer else []
+        packs = [os.environ["KJNODES_DIR"], common.ROOT / "benchmarks/step_timer"] if peer else []
         # Python keeps its bytecode, as it does for users.
         env = {"ACCELGUARD_SHIELD": "0" if peer else "1", "PYTHONDONTWRITEBYTECODE": "", **env}
         env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
@@ -141,18 +144,23 @@ def long_jobs(comfy: Any, model: str, folder: Path) -> Iterator[Row]:
 
 
 def shield() -> Iterator[Row]:
-    with server(peer=True, ACCELGUARD_SHIELD="1") as shielded, server(peer=True) as bare:
+    """The ratio is the median over rounds of four steps. It is met only if all its 95% interval is."""
+    with server(peer=True, ACCELGUARD_SHIELD="1") as comfy:
+        file = comfy.base / "steps.json"
+        timed = PEER | {"timer": node("StepTimer", file=str(file))}
         for model in ("wan", "flux"):
-            size = FIRST | {"steps": 20}
-            shielded.settled(functools.partial(sampling, model, PEER, **size))
-            pairs = [
-                (seconds(shielded, model, PEER, **size), seconds(bare, model, PEER, **size))
-                for _ in range(22)
-            ]
-            if shielded.finish(sampling(model, PEER, **size)).guard("sampler")["state"] != "working":
-                raise SystemExit("The shield's graphs did not run.")
-            mine, other = median(pairs[1:])
-            yield row(model, "KJNodes' settled step, shielded against bare", mine / 20, other / 20, 1.02)
+            for rounds in (4, ROUNDS):
+                job = comfy.finish(sampling(model, timed, **FIRST | {"steps": 4 * rounds}))
+            made = job.guard("sampler")["figures"]
+            if made["compiled_blocks"] != made["blocks"] or made["graphs_built"] or made["unverified_blocks"]:
+                raise SystemExit(f"The shield had not settled: {job.guard('sampler')['summary']}")
+            each = iter(json.loads(file.read_text()))
+            pairs = [((a + d) / 2, (b + c) / 2) for a, b, c, d in zip(each, each, each, each, strict=True)]
+            ratios, reach = sorted(ours / bare for ours, bare in pairs), math.ceil(0.98 * ROUNDS**0.5)
+            low, high = ratios[ROUNDS // 2 - reach], ratios[ROUNDS // 2 + reach]
+            *cells, _ = row(model, "KJNodes' settled step, shielded against bare", *median(pairs), 1.02)
+            cells[4] = f"{cells[4]:.4f} ({low:.4f} to {high:.4f})"
+            yield *cells, "yes" if high <= 1.02 else "no" if low > 1.02 else "cannot tell"
 
 
 def scaling() -> Iterator[Row]:

@@ -4,8 +4,6 @@ from typing import Any
 
 __all__ = ["guarded_compile"]
 
-MODES = ("default", "max-autotune-no-cudagraphs", "max-autotune", "reduce-overhead")
-
 
 def __getattr__(name: str) -> Any:
     # Late, so that ComfyUI's start is quick, and the command line works where torch is broken.

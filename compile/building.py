@@ -1,10 +1,11 @@
-"""Build an order with Inductor, and put the result in the cache. This runs in the child process."""
+"""Build a requested graph with Inductor, and put the result in the cache. This runs in the child process."""
 
 import contextlib
 import functools
 import os
 import uuid
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 from unittest import mock
 
@@ -21,38 +22,36 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..faults import errors
 from . import cache, entries, internals
-from .orders import Operator, Order, Shape, Size, UnsendableError, arguments_of
+from .build_request import BuildRequest, Operator, Shape, Size, UnsendableError, arguments_of
 
 # Else a graph with a custom operator gives nothing to save. torch 2.10 has only the first.
 _FUNCTORCH = ("enable_autograd_cache", "force_autograd_cache")
 # Tuning would run kernels on tensors of the real size, beside a job that needs the memory.
 _INDUCTOR = {"triton.autotune_at_compile_time": False, "fx_graph_cache": False}
 
-_libraries: dict[str, torch.library.Library] = {}  # by operator, for those that are defined here
-_present: list["_Build"] = []
+_present: ContextVar["_Build"] = ContextVar("build")  # for the operators' stand-ins, which outlive it
 
 
-def build(order: str, sizes: list[int], folders: list[str]) -> None:
-    """`folders` are the pack's own caches, and the one that is in use."""
+def build(request: str, sizes: list[int], folders: list[str]) -> str:
+    """Why only the job's own process can build it, if so. `folders`: all caches, and the one in use."""
     cache.trim(folders[1], folders[0])
     cache.remove_damaged()
-    made = Order.from_text(order)
-    entry = entries.Entries(os.environ[cache.VARIABLE], made.key)
+    wanted = BuildRequest.from_text(request)
     try:
         with _not_the_compilers_fault():
-            _present[:] = [job := _Build(made, sizes)]
-        entry.add(*job.compile())
+            _present.set(job := _Build(wanted, sizes))
+        entries.Entries(os.environ[cache.VARIABLE], wanted.key).add(*job.compile())
     except Exception as error:
-        causes = [link for link in errors.chain(error) if isinstance(link, UnsendableError)]
-        if causes:
-            entry.refuse(str(causes[0]))
-        elif any(map(internals.is_dynamo_signal, errors.chain(error))):
-            entry.refuse("Inductor wants it traced again")
-        elif isinstance(error, (AttributeError, TypeError)):
+        for link in errors.chain(error):
+            if isinstance(link, UnsendableError):
+                return str(link)
+            if internals.is_dynamo_signal(link):
+                return "Inductor wants it traced again"
+        if isinstance(error, (AttributeError, TypeError)):
             # Inductor wraps its own errors, so this torch's private names are not those used here.
-            entry.refuse(errors.headline(error))
-        else:
-            raise
+            return errors.headline(error)
+        raise
+    return ""
 
 
 @contextlib.contextmanager
@@ -66,31 +65,32 @@ def _not_the_compilers_fault() -> Iterator[None]:
 
 
 class _Build:
-    def __init__(self, order: Order, sizes: list[int]) -> None:
-        self.order, self.shapes = order, ShapeEnv(duck_shape=False)
+    def __init__(self, request: BuildRequest, sizes: list[int]) -> None:
+        self.request, self.shapes = request, ShapeEnv(duck_shape=False)
         self.fakes = FakeTensorMode(shape_env=self.shapes, allow_non_fake_inputs=True)
-        self.hints = dict(zip(order.symbols, sizes, strict=True))
+        self.hints = dict(zip(request.symbols, sizes, strict=True))
         self.symbols = {theirs: self._symbol(str(theirs), size) for theirs, size in self.hints.items()}
-        for name, operator in order.operators.items():
+        for name, operator in request.operators.items():
             _define(name, operator)
-        self.graph = GraphPickler.loads(order.graph, self.fakes)
+        self.graph = GraphPickler.loads(request.graph, self.fakes)
         self.graph.recompile()
         with self.fakes:
-            self.inputs = self.made(order.inputs)
+            self.inputs = self.made(request.inputs)
 
     def compile(self) -> tuple[bytes, str, list[str]]:
         """The code, the condition on the sizes under which it is right, and the libraries that it loads."""
-        modes, kernels = self.order.modes, codecache.CppPythonBindingsCodeCache.cache
+        modes, kernels = self.request.modes, codecache.CppPythonBindingsCodeCache.cache
         kernels.clear()
         codecache.PyCodeCache.cache_clear()
         torch.set_default_dtype(modes["dtype"])
         torch.set_num_threads(modes["threads"])
         torch.use_deterministic_algorithms(modes["deterministic"])
-        torch.backends.cuda.matmul.fp32_precision = modes["tf32"]
+        # The older API, since Inductor reads that, which raises once the newer has been set.
+        torch.backends.cuda.matmul.allow_tf32 = modes["tf32"]
         variables = self.made([Size(symbol) for symbol in self.symbols])
         device = modes["autocast"][0]
         # Triton's workers would each import torch, and would lose the compiler's message.
-        options = self.order.options | _INDUCTOR | ({} if device == "cpu" else {"compile_threads": 1})
+        options = self.request.options | _INDUCTOR | ({} if device == "cpu" else {"compile_threads": 1})
         with (
             torch.set_grad_enabled(modes["gradients"]),
             torch.autocast(*modes["autocast"]),
@@ -116,7 +116,7 @@ class _Build:
             return artifact.serialize(), condition or "True", libraries
 
     def made(self, value: Any) -> Any:
-        """The opposite of `orders.described`."""
+        """The opposite of `build_request.described`."""
         if type(value) is Size:
             hint = int(value.expression.xreplace(self.hints))
             return self.shapes.create_symintnode(value.expression.xreplace(self.symbols), hint=hint)
@@ -139,7 +139,7 @@ class _Build:
                 same(a) == same(b) for a, b in zip(known, given, strict=True) if _varies(a) and _varies(b)
             )
 
-        best = max(self.order.operators[name].calls, key=likeness)
+        best = max(self.request.operators[name].calls, key=likeness)
         if likeness(best) < 0:
             raise UnsendableError(f"Inductor changed a call to {name}")
         result = self.made(best[1])
@@ -182,11 +182,10 @@ def _define(name: str, operator: Operator) -> None:
     with contextlib.suppress(AttributeError):
         if str(_schema(name)) == operator.schema:
             return
-    space, _, schema = operator.schema.partition("::")
-    library = _libraries[name] = torch.library.Library(space, "FRAGMENT")
-    library.define(schema, tags=[getattr(torch.Tag, tag) for tag in operator.tags])
-    torch.library.register_fake(name, functools.partial(_promise, name), lib=library)
+    tags = [getattr(torch.Tag, tag) for tag in operator.tags]
+    torch.library.define(name, operator.schema[operator.schema.index("(") :], tags=tags)
+    torch.library.register_fake(name, functools.partial(_promise, name))
 
 
 def _promise(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return _present[0].result_of(name, arguments_of(_schema(name), args, kwargs))
+    return _present.get().result_of(name, arguments_of(_schema(name), args, kwargs))

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-_REFUSAL = "refusal.txt"
+from ..store import state
 
 
 class Entries:
@@ -16,13 +16,11 @@ class Entries:
 
     def add(self, code: bytes, condition: str, libraries: list[str]) -> None:
         """`condition` is on the sizes that the code may serve."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         file = self._folder / f"{_digest(code)[:12]}.bin"
-        file.write_bytes(code)
+        state.replace(file, code)
         paths = (file, *map(Path, libraries))
         files = {os.path.relpath(one, self._cache): _digest(one.read_bytes()) for one in paths}
-        file.with_suffix(".partial").write_text(json.dumps([condition, files]), encoding="utf-8")
-        file.with_suffix(".partial").replace(file.with_suffix(".json"))
+        state.replace(file.with_suffix(".json"), json.dumps([condition, files]).encode())
 
     def find(self, holds: Callable[[str], bool]) -> tuple[bytes, str] | None:
         """Whole code whose condition holds, and that condition. What is damaged is deleted."""
@@ -38,17 +36,6 @@ class Entries:
             with contextlib.suppress(OSError):
                 note.unlink()
         return None
-
-    def refuse(self, reason: str) -> None:
-        """Note why a child cannot build this graph."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        (self._folder / _REFUSAL).write_text(reason, encoding="utf-8")
-
-    def refusal(self) -> str:
-        try:
-            return (self._folder / _REFUSAL).read_text(encoding="utf-8", errors="replace")
-        except OSError:
-            return ""
 
     @staticmethod
     def _is_whole(file: Path, digest: str) -> bool:

@@ -1,230 +1,207 @@
-"""One compiled graph beside its eager twin.
+"""One compiled graph beside the uncompiled one.
 
 Verifying and falling back happen here and not around a block. A graph has no effects but on its tensors and
 on the random generator, so it can be run twice; a block also runs patches and step caches, which keep state.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..runtime import compare
-from ..runtime.comparing import comparison
-from ..runtime.path import Failure, WrongResultError
-from ..runtime.timing import timed
-from ..store.verdicts import Verdict
-from .path import SLOWER, BlockPath, current
-
-_SIZES_KEPT = 64
-# A graph is shared, and a block that hardly changes its input would pass with almost any fault. So blocks
-# are compared, in order, until one's own work makes up this much of its result.
-_TELLING_SHARE = 0.25
-# Where no block does so much, a later size stops at one that does nearly as much as any has done.
-_NEARLY = 0.75
-# A new graph is also compared on this many blocks, and on all that fit in this time.
-_FIRST_BLOCKS, _FIRST_SECONDS = 3, 2.0
-# Compiled code is slower if, in this many timings after the first, its best loses to eager's worst by both.
-_SLOWER_TIMINGS, _SLOWER_RATIO, _SLOWER_SECONDS = 5, 1.1, 0.001
+from ..faults import errors
+from ..faults.messages import say
+from ..runtime import compare, memory
+from ..runtime.guard import Guard
+from ..runtime.path import Failure
+from . import internals, verification
+from .footprint import Footprint
+from .path import BlockPath, GraphPlace, active
+from .verification import WRONG, Compiled, Evidence, Snapshot, UnverifiableError
 
 # Gives the code for these arguments, or None if there is none yet.
-Source = Callable[[Sequence[Any], BlockPath], Callable[..., Any] | None]
-
-
-@dataclass(eq=False)
-class _Evidence:
-    """What the comparisons at one size have shown."""
-
-    first_size: bool
-    wanted_share: float
-    blocks: int = 0
-    seconds: float = 0.0
-    share: float = 0.0
-    enough: bool = False
-    compiled: Callable[..., Any] | None = None
-    timings: list[tuple[float, float]] = field(default_factory=list)  # compiled and eager seconds
-    slower: Verdict | None = None
-
-    def add(self, share: float, seconds: float, blocks: int) -> None:
-        self.blocks += 1
-        self.seconds += seconds
-        self.share = max(self.share, share)
-        wants_more = self.first_size and (self.blocks < _FIRST_BLOCKS or self.seconds < _FIRST_SECONDS)
-        self.enough = self.blocks >= blocks or (self.share >= self.wanted_share and not wants_more)
-
-    def judge_speed(self) -> None:
-        """While compiled code looks slower, comparing goes on."""
-        compiled, eager = zip(*self.timings[1:] or self.timings, strict=True)
-        if min(compiled) > max(max(eager) * _SLOWER_RATIO, max(eager) + _SLOWER_SECONDS):
-            self.enough = len(compiled) >= _SLOWER_TIMINGS
-            said = (
-                f"at best {1000 * min(compiled):.3g} ms a block, against at worst {1000 * max(eager):.3g} ms"
-            )
-            self.slower = Verdict(SLOWER, f"{said}, in {len(compiled)} timings") if self.enough else None
+Source = Callable[[Sequence[Any], BlockPath], Compiled | None]
+_Args = tuple[Any, ...]
 
 
 class Graph:
-    def __init__(self, source: Source, eager: Callable[..., Any], dtypes: set[torch.dtype]) -> None:
-        self._source: Source | None = source
-        self._eager, self._dtypes = eager, dtypes
-        self._size_places: list[int] = []  # Dynamo passes each variable size as an argument
-        self._changed: set[int] = set()  # the arguments that the graph writes to
-        self._evidence: dict[tuple[int, ...], _Evidence] = {}  # by sizes
+    """It is made before Inductor rewrites `graph` in place. Until it has a `source`, it runs uncompiled."""
+
+    def __init__(self, graph: torch.fx.GraphModule, same_random: bool) -> None:
+        self.source: Source | None = None
+        self._eager, self._dtypes = internals.eager_copy(graph)
+        self._footprint, self._same_random = Footprint(graph), same_random
+        inputs = list(enumerate(internals.inputs_of(graph)))
+        self._size_places = [n for n, x in inputs if isinstance(x, torch.SymInt)]
+        self._changed = {n for n, x in inputs if internals.was_changed(x)}  # the arguments that it writes to
+        self._evidence: dict[tuple[int, ...], Evidence] = {}  # by sizes
 
     def __call__(self, *args: Any) -> Any:
-        path = current()
-        if self._source is None or path is None or path.failure:
+        path = active.get()
+        if self.source is None or path is None or path.failure:
             return self._eager(*args)
         # Each new size is verified too: torch's caches have served a graph that was wrong for it.
-        sizes = tuple([args[place] for place in self._size_places])
-        evidence = self._evidence.get(sizes) or self._new_size(args)
-        if evidence.slower and not path.waits:
-            path.fail(evidence.slower)
-        compiled = (
-            None if path.failure else evidence.compiled or self._fetch(self._source, evidence, args, path)
-        )
-        if compiled is None:
-            return self._eager(*args)
-        rewind = None if evidence.enough else _random_state(_device(args))
-        saved: dict[int, Tensor] = {}
-
-        def run() -> Any:
-            if rewind:
-                path.guard.host.check_cancel()
-                with path.guard.host.unrecorded():
-                    verified = self._verified(compiled, args, saved, rewind, evidence, path)
-                if verified is not None:
-                    return verified
-            saved.update({place: args[place].detach().clone() for place in self._changed - set(saved)})
-            return compiled(*args)
-
-        outcome = path.guard.run_path(path, run, evidence if rewind else None)
-        if not isinstance(outcome, Failure):
-            path.runs[evidence] += 1
-            path.from_step = path.from_step or path.step
-            return outcome
-        if rewind:
-            rewind()
-        _restore(args, saved)
-        saved.clear()
-        # An error that this raises too is the model's own, and goes on as itself.
-        result = self._eager(*args)
-        if outcome.out_of_memory:
-            path.ran_short()
+        sizes = tuple([args[n] for n in self._size_places])
+        size = self._evidence.get(sizes) or self._new_size(sizes)
+        place = path.places.get(size) or path.places.setdefault(size, GraphPlace(path, self, size))
+        if not place.settled and (result := self._settle(place, args)) is not None:
+            return result
+        guard, run = path.guard, path.guard.run
+        if size.watched is None or run.waits_for(guard) or (path.verdict.facts and not run.can_repeat):
+            return self._checked(place, args)
+        # A doubt would end a run that cannot be repeated, so there NaN that came in must raise none.
+        came_in = None if run.can_repeat else _holds_nan(args, guard)
+        try:
+            result = size.compiled(*args)
+        except Exception as error:
+            failure = guard.failure_of(path, error)
         else:
-            self._source = None
-            path.fail(outcome.verdict)
+            place.runs += 1
+            with guard.host.unrecorded():  # Scores outlive their block.
+                for score in place.scores(result, args).values():
+                    run.watch(place, score if came_in is None else score.masked_fill(came_in, 0))
+            return result
+        return self._fall_back(place, args, failure, None)
+
+    def _new_size(self, sizes: tuple[int, ...]) -> Evidence:
+        shares = [other.share for other in self._evidence.values() if other.enough]
+        return self._evidence.setdefault(sizes, Evidence(max(shares, default=None)))
+
+    def _settle(self, place: GraphPlace, args: _Args) -> Any:
+        """Get the code and verify it. The call's result, or None if the code is still to be run."""
+        path, size = place.path, place.size
+        if size.slower and not path.toolchain.waits:
+            path.fail(size.slower, remember=False)
+        if path.failure or not (size.compiled or self._fetch(place, args)):
+            return self._eager(*args)
+        if place.asked or not path.from_step:
+            path.from_step, place.asked = path.step, None
+        # A graph may serve only some of the blocks, such as a first one whose input is laid out otherwise.
+        place.first_call = place.first_call or path.calls
+        size.enough |= path.calls - place.first_call >= path.blocks and not size.looks_slower
+        if size.enough:
+            place.settle()
+            return None
+        path.guard.host.check_cancel()
+        return self._verify(place, args)
+
+    def _fetch(self, place: GraphPlace, args: _Args) -> bool:
+        """Asked once a step, so that all blocks of a step run the same code."""
+        path, size = place.path, place.size
+        if self.source and place.asked != path.step:
+            started = time.perf_counter()
+            try:
+                size.compiled = self.source(args, path)
+            except Exception as error:
+                failure = path.guard.failure_of(path, error)
+                path.ran_short() if failure.out_of_memory else path.fail(failure.verdict)
+            path.compile_seconds += time.perf_counter() - started
+            place.asked = place.asked if size.compiled else path.step
+        return bool(size.compiled)
+
+    def _verify(self, place: GraphPlace, args: _Args) -> Any:
+        """The call's result, or None if the code is still to be run."""
+        path, size, inputs = place.path, place.size, verification.activations(args)
+        before = Snapshot.take(args, inputs) if self._has_room(path, args, inputs) else None
+        if not before:
+            return place.settle(say("compile.no-room-to-verify"))
+
+        def work() -> verification.Comparison:
+            return verification.compared(size.compiled, self._eager, before, self._dtypes, self._same_random)
+
+        with path.toolchain.repaired(), path.guard.host.unrecorded():
+            made = path.guard.run_path(path, work, size)
+        if isinstance(made, Failure):
+            if not (made.out_of_memory or isinstance(made.error, UnverifiableError)):
+                return self._fall_back(place, args, made, before)
+            before.restore()
+            return place.settle(
+                say("compile.no-room-to-verify") if made.out_of_memory else made.error.args[0]
+            )
+        self._changed.update(made.changed)
+        place.timings.append(made.timing)
+        path.error = max(made.error, path.error or 0.0)
+        path.verify_seconds += made.seconds - made.timing[0] * made.is_real
+        if made.result is not None:
+            place.excuse(self._not_finite(place, made.result, args))
+        if place.excused:  # NaN on both sides proves nothing, so the next run compares again.
+            place.settle()
+        elif not place.settled:
+            size.add(made, path.blocks, judge_speed=not path.toolchain.waits)
+        if not made.is_real:
+            return before.restore()
+        place.runs += 1
+        return made.result
+
+    def _has_room(self, path: BlockPath, args: _Args, copied: Sequence[int] = ()) -> bool:
+        """To run uncompiled, and to compare. A copy of the activations in and out then waits in RAM."""
+        held = sum(args[n].numel() * args[n].element_size() for n in copied)
+        # A job that does not wait for the compiler has to fit uncompiled in any case.
+        needed = self._footprint.peak(args) + held + compare.SLICE_BYTES if path.toolchain.waits else 0
+        return memory.fits(verification.device_of(args), needed, 2 * held)
+
+    def _checked(self, place: GraphPlace, args: _Args, again: bool = False) -> Any:
+        """A launch whose result is checked before it is handed on."""
+        path, size, guard = place.path, place.size, place.guard
+        first = size.watched is None
+        # The card may be full, so copies stay on it only where each call needs them.
+        before = Snapshot.take(args, self._changed, in_ram=first or guard.name in guard.run.careful)
+        with path.toolchain.repaired(first), guard.host.unrecorded():
+            result = guard.run_path(path, lambda: size.compiled(*args), size if first else None)
+        if isinstance(result, Failure):
+            return self._fall_back(place, args, result, before)
+        if (spoilt := self._not_finite(place, result, args)) and before and not again:
+            guard.run.read()  # An earlier result may be the cause.
+            del result
+            before.restore()
+            del before
+            result = self._verify(place, args)
+            return self._checked(place, args, again=True) if result is None else result
+        place.excuse(spoilt)
+        place.runs += 1
         return result
 
-    @staticmethod
-    def _fetch(
-        source: Source, evidence: _Evidence, args: tuple[Any, ...], path: BlockPath
-    ) -> Callable[..., Any] | None:
-        """Asked once a step, so that all blocks of a step run the same code."""
-        if path.asked.get(evidence) == path.step:
-            return None
-        started = time.perf_counter()
-        try:
-            evidence.compiled = source(args, path)
-        except Exception as error:
-            failure = path.guard.failure_of(path, error)
-            path.ran_short() if failure.out_of_memory else path.fail(failure.verdict)
-        finally:
-            path.compile_seconds += time.perf_counter() - started
-        if not evidence.compiled:
-            path.asked[evidence] = path.step
-        elif path.asked.pop(evidence, None):
-            path.from_step = path.step
-        return evidence.compiled
+    def _not_finite(self, place: GraphPlace, result: Any, args: _Args) -> dict[int, float]:
+        """Waits for the device. The first call at a size decides what is watched."""
+        if place.size.watched is None:
+            values = (*result, *args)
+            written = {*range(len(result)), *(len(result) + n for n in self._changed)}
+            numbers = (n for n in verification.activations(values) if verification.holds_numbers(values[n]))
+            place.size.watched = [*{id(values[n]): n for n in numbers if n in written}.values()]
+        scores = {n: float(score) for n, score in place.scores(result, args).items()}
+        return {n: score for n, score in scores.items() if not math.isfinite(score)}
 
-    def _new_size(self, args: tuple[Any, ...]) -> _Evidence:
-        self._size_places = [place for place, arg in enumerate(args) if isinstance(arg, int)]
-        if len(self._evidence) >= _SIZES_KEPT:
-            del self._evidence[next(iter(self._evidence))]
-        shares = [other.share for other in self._evidence.values() if other.enough]
-        evidence = _Evidence(not shares, min(_TELLING_SHARE, _NEARLY * max(shares, default=1.0)))
-        self._evidence[tuple(args[place] for place in self._size_places)] = evidence
-        return evidence
-
-    def _verified(
-        self,
-        compiled: Callable[..., Any],
-        args: tuple[Any, ...],
-        saved: dict[int, Tensor],
-        rewind: Callable[[], None],
-        evidence: _Evidence,
-        path: BlockPath,
-    ) -> Any:
-        """The compiled result, or None if the real run is still to be made. Fills `saved` with the inputs.
-
-        The copies wait in RAM, so that a GPU holds no more than for either run alone, and one slice.
-        """
-        started, device = time.perf_counter(), _device(args)
-        activations = (place for place, arg in enumerate(args) if type(arg) is Tensor)  # and no weights
-        saved.update({place: _parked(args[place]) for place in activations})
-        with comparison() as twin, torch.no_grad():
-            expected, eager_seconds = timed(lambda: self._eager(*args), device)
-        changed = {place: before for place, before in saved.items() if not compare.same(args[place], before)}
-        expected = _parked_once([*expected, *(args[place] for place in changed)], copy=bool(changed))
-        rewind()
-        _restore(args, changed)
-        with comparison():
-            result, seconds = timed(lambda: compiled(*args), device)
-        error = compare.difference([*result, *(args[place] for place in changed)], expected)
-        limit = compare.tolerance(self._dtypes, device)
-        if not error <= limit:
-            said = f"an error of {error:.3g} against uncompiled code; the tolerance is {limit:g}"
-            raise WrongResultError(Verdict("compile-wrong-result", said))
-        self._changed.update(changed)
-        share, spent = compare.movement(expected, saved.values()), time.perf_counter() - started
-        evidence.add(share, spent, path.blocks)
-        evidence.timings.append((seconds, eager_seconds))
-        if not path.waits:
-            evidence.judge_speed()
-        path.error = max(error, path.error or 0.0)
-        path.timings.setdefault(evidence, []).append((seconds, eager_seconds))
-        path.verify_seconds += spent if twin.noticed else spent - seconds
-        if not twin.noticed:
+    def _fall_back(self, place: GraphPlace, args: _Args, failure: Failure, before: Snapshot | None) -> Any:
+        path, run = place.path, place.guard.run
+        if failure.out_of_memory and not self._has_room(path, args):
+            raise failure.error
+        if before:
+            before.restore()
+        elif self._changed and failure.out_of_memory:
+            run.discard(place, errors.headline(failure.error), whole=False)
+        elif self._changed:
+            path.discard(place, failure.verdict, whole=False)
+        # An error that this raises too is the model's own, and goes on as itself.
+        result = self._eager(*args)
+        if failure.out_of_memory:
+            path.ran_short()
             return result
-        rewind()
-        _restore(args, changed)
-        return None
+        self.source = None
+        path.fail(failure.verdict)
+        # Its results at other sizes were not all compared. Where some were, that is no reason to end a job.
+        others = (one for one in path.places.values() if one.graph is self and one.settled and one.runs)
+        doubted = any(one is not place and (one.not_verified or run.can_repeat) for one in others)
+        if doubted and failure.verdict.fault == WRONG:
+            path.discard(place, failure.verdict, whole=True)
+        return result
 
 
-def _device(args: tuple[Any, ...]) -> torch.device:
-    devices = (arg.device for arg in args if isinstance(arg, Tensor))
-    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
-
-
-def _parked(tensor: Tensor, copy: bool = True) -> Tensor:
-    return tensor.detach().to("cpu", copy=copy)
-
-
-def _parked_once(values: list[Any], copy: bool) -> list[Any]:
-    """A block that works in place returns its input, which is then listed twice."""
-    distinct = {id(value): value for value in values if isinstance(value, Tensor)}
-    parked = {key: _parked(value, copy) for key, value in distinct.items()}
-    return [parked.get(id(value), value) for value in values]
-
-
-def _restore(args: Sequence[Any], saved: dict[int, Tensor]) -> None:
-    with torch.no_grad():
-        for place, before in saved.items():
-            if not compare.same(args[place], before):
-                args[place].copy_(before)
-
-
-def _random_state(device: torch.device) -> Callable[[], None]:
-    """A function that puts the random generators back to where they are now."""
-    module = getattr(torch, device.type) if device.type != "cpu" else None
-    host, accelerator = torch.get_rng_state(), module and module.get_rng_state(device)
-
-    def rewind() -> None:
-        torch.set_rng_state(host)
-        if module:
-            module.set_rng_state(accelerator, device)
-
-    return rewind
+def _holds_nan(args: _Args, guard: Guard) -> Tensor | None:
+    """Or infinity, other than a mask's. The answer stays on the device."""
+    inputs, device = (args[n] for n in verification.activations(args)), verification.device_of(args)
+    with guard.host.unrecorded():
+        tops = [x.detach().amax() for x in inputs if verification.holds_numbers(x) and x.device == device]
+        return ~(torch.stack(tops) < math.inf).all() if tops else None

@@ -12,27 +12,32 @@ import torch
 from torch import nn
 
 from ..faults import finding
+from ..faults.messages import join
+from ..runtime import memory
 from ..runtime.guard import Guard
-from ..runtime.host import Host
+from ..runtime.host import CHILD_BYTES, Host
 from ..runtime.path import FastPath
 from ..runtime.status import Status
 from ..runtime.swapping import Swap, swapped
 from ..runtime.timing import synchronise
 from ..store.verdicts import Verdict
-from . import MODES, blocks, internals, outside, path
-from .runner import Runner, Settings
+from . import blocks, internals, opaque
+from .runner import Runner
+from .settings import MODES, Settings
 from .toolchain import FAULT, Toolchain
+from .tracing import TracedBlocks
 from .usage import Usage
 
 _CUDA_GRAPHS = "triton.cudagraphs"
 
-_Block = tuple[nn.Module, Runner, list[Swap]]  # with the stand-ins for its layers that stay outside
+_Block = tuple[nn.Module, Runner, list[Swap]]  # with the stand-ins for its layers that stay out of the graph
 
 
 class CompileGuard(Guard):
     """`begin` a run, make each model step inside `compiled`, and read `status`."""
 
     name, new_usage = "compile", Usage
+    traced_blocks = TracedBlocks()  # shared by all guards, unless one is given its own
 
     def __init__(
         self,
@@ -49,38 +54,48 @@ class CompileGuard(Guard):
         self.whole_model, self.dynamic, self.mode = whole_model, dynamic, mode
         self.wait = wait or on_failure == "stop"  # A failure after the job has ended could not stop it.
         self.lock = threading.Lock()  # for threads that share the guard, while it prepares a model
+        self._left: float | None = None  # when the last call returned, if the device was still at work
         super().__init__(on_failure, host)
 
     def reset(self) -> None:
         self._ready: tuple[Toolchain, Settings] | None = None
         self._plans: dict[nn.Module, list[_Block]] = {}
-        self._step: object = None
+        self._step = 0
+        self._count_waiting()
 
-    def end(self) -> None:
-        """Let go of the model, so that it can be freed."""
-        self.reset()
+    def checkpoint(self) -> Callable[[bool], object]:
+        usage = self.usage
+        counts = usage.steps, usage.step, usage.step_seconds, self._step
+        runs = {place: place.runs for path in usage.paths for place in path.places.values()}
 
-    def begin(self, device: torch.device, context: str = "", obstacle: Verdict | None = None) -> bool:
-        """False if the run will be eager, as it is when the host knows of an `obstacle`."""
+        def rewind(whole: bool) -> None:
+            usage.steps, usage.step, usage.step_seconds, self._step = counts
+            for path in usage.paths:
+                path.from_step = path.from_step and min(path.from_step, usage.step + 1)
+                for place in path.places.values():
+                    place.runs = runs.get(place, 0)
+
+        return rewind
+
+    def begin(self, device: torch.device, context: str = "") -> bool:
+        """False if the run will be eager."""
         if not self.in_run:
             self.join_job()
-        if toolchain := self.check(device, obstacle):
-            options = self.options_for(device, self.mode)
+        if toolchain := self.check(device):
+            options = self.without_clashes(internals.options_for(self.mode, device), device)
             self._ready = toolchain, Settings(self.dynamic, self.mode, options, context)
         return bool(toolchain)
 
-    def check(self, device: torch.device, obstacle: Verdict | None = None) -> Toolchain | None:
+    def check(self, device: torch.device, own: bool = True) -> Toolchain | None:
         """The toolchain, tried and loaded, or None once its failure has been reported."""
-        toolchain = Toolchain(device, self, self.wait or self._job.waits)
+        toolchain = Toolchain(device, self, self.wait or self._job.waits, own)
         compiler = FastPath(toolchain.subject("compile/import", "torch.compile"), FAULT)
         verdict = toolchain.check()
         if not verdict.fault:
-            verdict = obstacle or verdict
-        if not verdict.fault:
             try:
                 with toolchain.applied():
-                    internals.load(path.check_cancel)
-                    internals.options_for(self.mode, device)
+                    internals.load()
+                    internals.mode_options(self.mode)
                 return toolchain
             except Exception as error:
                 verdict = self.failure_of(compiler, error).verdict
@@ -90,17 +105,11 @@ class CompileGuard(Guard):
 
     @contextlib.contextmanager
     def compiled(
-        self,
-        model: nn.Module,
-        entry: str = "forward",
-        leave_out: Callable[[nn.Module], bool] = lambda _: False,
-        layers: outside.LayerRule | None = None,
-        step: object = None,
+        self, model: nn.Module, entry: str = "forward", layers: opaque.LayerRule | None = None
     ) -> Iterator[None]:
         """`entry` is the method to compile if the model is taken whole. All is put back afterwards.
 
-        `leave_out` picks blocks to run uncompiled, and `layers` layers to run outside their block's graph.
-        Calls with the same `step`, unless it is None, are one step of the sampler.
+        `layers` picks layers to run outside their block's graph.
         """
         if self._ready is None:
             yield
@@ -108,9 +117,10 @@ class CompileGuard(Guard):
         toolchain, settings = self._ready
         with self.lock:
             if model not in self._plans:
-                self._plans[model] = self._plan(model, *self._ready, leave_out, layers or outside.LayerRule())
-        self.usage.step += step is None or step != self._step
-        self._step = step
+                self._plans[model] = self._plan(model, *self._ready, layers or opaque.LayerRule())
+        # A sampler's step may call the model several times. With no sampler, each call is a step.
+        self.usage.step += not self.run.number or self.run.number != self._step
+        self._step = self.run.number
         for _, runner, _ in self._plans[model]:
             runner.path.step = self.usage.step
         if settings.options.get(_CUDA_GRAPHS) and toolchain.device.type == "cuda":
@@ -120,50 +130,52 @@ class CompileGuard(Guard):
             (vars(block), name, functools.partial(runner, _uncompiled(getattr(block, name)), kept))
             for block, runner, kept in self._plans[model]
             for name in [entry if block is model else "forward"]
-            if runner.path.state != "given up"
         ]
-        started = time.perf_counter()
-        with toolchain.applied(), internals.tracing(path.suppressed, path.at_limit), swapped(swaps):
+        self._count_waiting()
+        started = time.perf_counter() - self.usage.overhead
+        with swapped(swaps):
             yield
-        synchronise(toolchain.device)
+        if self.run.waits_for(self):
+            synchronise(toolchain.device)
+        elif toolchain.device.type != "cpu":
+            self._left = time.perf_counter()
         self.usage.steps += 1
-        self.usage.step_seconds += time.perf_counter() - started
+        self.usage.step_seconds += time.perf_counter() - self.usage.overhead - started
+
+    def make_room_for_builds(self) -> None:
+        """Once the model has run. ComfyUI keeps a card full after a job too, and a child needs room."""
+        for path in self.usage.paths:
+            if path.awaits_code and memory.is_short(path.toolchain.device):
+                self.host.make_room(path.toolchain.device, 2 * CHILD_BYTES)
 
     def status(self) -> Status:
         status, paths = super().status(), self.usage.paths
-        if self.usage.steps and paths and not any(one.called or one.state == "given up" for one in paths):
+        if self.usage.steps and paths and not any(one.calls or one.state == "given up" for one in paths):
             names = ", ".join(dict.fromkeys(one.subject.label for one in paths))
             unreached = finding("compile-not-reached", f"No {names} was called.")
             return replace(status, findings=(unreached, *status.findings))
         repairs = [found.evidence for found in status.findings if found.id == "compile-repaired"]
-        return replace(status, summary="\n".join([status.summary, *repairs]))
+        return replace(status, summary=join("\n", [status.summary, *repairs]))
 
     def _plan(
-        self,
-        model: nn.Module,
-        toolchain: Toolchain,
-        settings: Settings,
-        leave_out: Callable[[nn.Module], bool],
-        layers: outside.LayerRule,
+        self, model: nn.Module, toolchain: Toolchain, settings: Settings, layers: opaque.LayerRule
     ) -> list[_Block]:
         plan: list[_Block] = []
-        self.usage.left_out = 0
         for kind in blocks.whole(model) if self.whole_model else blocks.find(model):
-            kept = tuple(block for block in kind.blocks if not leave_out(block))
-            self.usage.left_out += len(kind.blocks) - len(kept)
-            if kept:
-                names = outside.places(kept, layers.keep_out)
-                runner = Runner(replace(kind, blocks=kept), settings, toolchain, self, names)
-                plan += [(block, runner, outside.swaps(block, names, layers)) for block in kept]
+            names = opaque.places(kind.blocks, layers.keep_out)
+            runner = Runner(kind, settings, toolchain, self, self.traced_blocks, names)
+            plan += [(block, runner, opaque.swaps(block, names, layers)) for block in kind.blocks]
         return plan
 
-    def options_for(
-        self, device: torch.device, mode: str, chosen: dict[str, Any] | None = None
-    ) -> dict[str, Any]:
-        options = internals.options_for(mode, device) | (chosen or {})
-        if options.get(_CUDA_GRAPHS) and self.cuda_graphs_clash(device):
-            options[_CUDA_GRAPHS] = False
-        return options
+    def _count_waiting(self) -> None:
+        """A settled step does not wait for the device, so its time runs on to the next call."""
+        if self._left:
+            self.usage.step_seconds += time.perf_counter() - self._left
+        self._left = None
+
+    def without_clashes(self, options: dict[str, Any], device: torch.device) -> dict[str, Any]:
+        clash = options.get(_CUDA_GRAPHS) and self.cuda_graphs_clash(device)
+        return options | {_CUDA_GRAPHS: False} if clash else options
 
     def cuda_graphs_clash(self, device: torch.device) -> bool:
         """If so, that is noted."""

@@ -2,44 +2,37 @@
 
 import contextlib
 import copy
+import functools
 import importlib
 import logging
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 
 from ..runtime.swapping import swapped
 
 _DYNAMO = "torch._dynamo.config"
-_SETTINGS = (
-    # Eager for the one frame that failed. Catching the error and running the block again is not
-    # safe, because an earlier graph of that block may have changed its inputs.
-    (_DYNAMO, "suppress_errors", True),
-    (_DYNAMO, "skip_nnmodule_hook_guards", False),
-    # The rest only save graphs.
+_SAFETY = ((_DYNAMO, "skip_nnmodule_hook_guards", False),)
+# These are only for the pack's own compiling.
+_OWN = (
+    # The guard sees each error itself. Dynamo would never try that frame again.
+    (_DYNAMO, "suppress_errors", False),
     # Floats such as a norm's epsilon would be traced as variables, and then traced again as constants.
     (_DYNAMO, "specialize_float", True),
     # Else two sizes that are equal by chance are tied, and a new resolution recompiles.
     ("torch.fx.experimental._config", "use_duck_shape", False),
 )
-_settings: list[tuple[Any, str, object]] = []
-_open: dict[object, list[tuple[Any, str, object]]] = {}  # what each open `tracing` will put back
 
 
-def load(between_instructions: Callable[[], object]) -> None:
-    """Import Dynamo, which can fail. From then on it calls `between_instructions` while it traces."""
-    if not _settings:
-        found = [(importlib.import_module(module), name, value) for module, name, value in _SETTINGS]
-        for module, name, _ in found:
-            if not hasattr(module, name):  # torch's own error would be read as a torch that is too old
-                raise LookupError(f"{module.__name__} has no setting {name}")
-        # Dynamo has no hook of its own, and tracing a whole model takes far longer than a cancel may.
-        tracer = importlib.import_module("torch._dynamo.symbolic_convert").InstructionTranslatorBase
-        step = tracer.step
-        tracer.step = lambda self: (between_instructions(), step(self))[1]
-        _settings[:] = found
+def load() -> None:
+    """Import Dynamo, which can fail."""
+    for module, name, _ in (*_SAFETY, *_OWN):
+        # torch's own error would be read as a torch that is too old.
+        if not hasattr(importlib.import_module(module), name):
+            raise LookupError(f"{module} has no setting {name}")
 
 
 def load_inductor() -> None:
@@ -47,49 +40,65 @@ def load_inductor() -> None:
     importlib.import_module("torch._inductor.compile_fx")
 
 
-class _Swallowed(logging.Filter):
-    def __init__(self, failed: Callable[[BaseException], object], limit: Callable[[str], object]) -> None:
-        self.failed, self.limit = failed, limit
+def optimised(
+    function: Callable[..., Any],
+    backend: Callable[..., Any],
+    trace: Callable[[Callable[[], Any]], Any],
+    fullgraph: bool = False,
+    **arguments: Any,
+) -> Callable[..., Any]:
+    """As `torch.compile`, but for each frame that it has no code for, Dynamo calls `trace(convert)`.
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING:
-            return True
-        if record.exc_info and record.exc_info[1]:
-            self.failed(record.exc_info[1])
-        elif "hit config." in str(record.msg):
-            self.limit(record.getMessage())
-        else:
-            return True
-        return False
+    If that returns None, the frame runs uncompiled this once.
+    """
+    context = importlib.import_module("torch._dynamo").optimize(backend, nopython=fullgraph, **arguments)
+    if convert := getattr(context, "callback", None):  # else TORCHDYNAMO_DISABLE is set
+        skip = importlib.import_module("torch._dynamo.types").ConvertFrameReturn(apply_to_code=False)
+
+        def callback(*args: Any, **kwargs: Any) -> Any:
+            return trace(lambda: convert(*args, **kwargs)) or skip
+
+        # Dynamo finds a graph's back end through this, which torch 2.9 renamed.
+        vars(callback).update(_torchdynamo_orig_backend=convert, _torchdynamo_orig_callable=convert)
+        # A graph break is still an error in `convert`. The context's flag makes one of a skipped frame.
+        context.callback, context.fullgraph = callback, False
+    return context(function)
 
 
 @contextlib.contextmanager
 def tracing(
-    failed: Callable[[BaseException], object], limit: Callable[[str], object], only_safety: bool = False
+    between_instructions: Callable[[], object], at_limit: Callable[[str], object], own: bool
 ) -> Iterator[None]:
-    """Dynamo's settings, which are per context and so must be set around the call.
+    """Dynamo's settings for one frame. Under Dynamo's own lock, no other thread's tracing meets them."""
+    frames, tracer = (
+        importlib.import_module(f"torch._dynamo.{m}") for m in ("convert_frame", "symbolic_convert")
+    )
 
-    Dynamo tells of a suppressed error, or of its recompile limit, only in its log. They go to the callbacks.
-    """
-    log, swallowed = logging.getLogger("torch._dynamo.convert_frame"), _Swallowed(failed, limit)
-    # In older torch they are global, so a thread that comes second would take ours for the program's own.
-    settings, earlier = _settings[: 2 if only_safety else None], next(iter(_open.copy().values()), [])
-    before = [*earlier, *((m, name, getattr(m, name)) for m, name, _ in settings[len(earlier) :])]
-    _open[swallowed] = before
-    log.addFilter(swallowed)
-    try:
-        for module, name, value in settings:
-            setattr(module, name, value)
+    def passes(record: logging.LogRecord) -> bool:
+        """Dynamo tells of its recompile limit only in its log."""
+        if hit := "hit config." in str(record.msg):
+            at_limit(record.getMessage())
+        return not hit
+
+    with frames.compile_lock, contextlib.ExitStack() as stack:
+        for module, name, value in (*_SAFETY, *_OWN * own):
+            stack.enter_context(importlib.import_module(module).patch({name: value}))
+        # Dynamo has no hook of its own, and tracing a whole model takes far longer than a cancel may.
+        step = tracer.InstructionTranslatorBase.step
+        hooked = functools.wraps(step)(lambda self: (between_instructions(), step(self))[1])
+        stack.enter_context(mock.patch.object(tracer.InstructionTranslatorBase, "step", hooked))
+        frames.log.addFilter(passes)
+        stack.callback(frames.log.removeFilter, passes)
         yield
-    finally:
-        for module, name, value in before[: len(settings)]:
-            setattr(module, name, value)
-        log.removeFilter(swallowed)
-        del _open[swallowed]
+
+
+def mode_options(mode: str) -> dict[str, Any]:
+    return dict(importlib.import_module("torch._inductor").list_mode_options(mode))
 
 
 def options_for(mode: str, device: torch.device) -> dict[str, Any]:
-    options = dict(importlib.import_module("torch._inductor").list_mode_options(mode))
+    """For the pack's own compiling. Another pack's gets only what its owner asked for."""
+    options = mode_options(mode)
     options["fallback_random"] = True  # eager's own random numbers, so that a seed gives the same picture
     if device.type == "cpu":
         # Inductor would first test the compiler on every instruction set, for longer than a block takes
@@ -136,26 +145,49 @@ def leaves(value: Any) -> list[Any]:
     return importlib.import_module("torch.utils._pytree").tree_leaves(value)
 
 
-def is_tracing_error(error: BaseException) -> bool:
-    """What `fullgraph=True` raises in place of a graph break, or of giving up."""
-    exc = importlib.import_module("torch._dynamo.exc")
-    return isinstance(error, (exc.TorchDynamoException, exc.FailOnRecompileLimitHit))
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [x for x in leaves(value) if isinstance(x, torch.Tensor) and x.layout == torch.strided]
+
+
+def value_of(node: torch.fx.Node) -> Any:
+    """What Dynamo's trace gave, with fake tensors."""
+    return node.meta.get("example_value")
+
+
+def inputs_of(graph: torch.fx.GraphModule) -> list[Any]:
+    return [value_of(node) for node in graph.graph.find_nodes(op="placeholder")]
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+def was_changed(fake: Any) -> bool:
+    return isinstance(fake, torch.Tensor) and not fake.is_inference() and fake._version > 0
 
 
 def is_dynamo_signal(error: BaseException) -> bool:
     """Inductor raises these to ask Dynamo to trace again, or to leave a frame alone."""
     exc = importlib.import_module("torch._dynamo.exc")
-    return isinstance(error, (exc.RestartAnalysis, exc.SkipFrame))
+    return isinstance(error, (exc.RestartAnalysis, exc.SkipFrame, *exc.exceptions_allowed_to_be_fallback))
+
+
+def bare_copy(graph: torch.fx.GraphModule) -> torch.fx.GraphModule:
+    """Without the fake tensors."""
+    bare = copy.deepcopy(graph.graph)
+    for node in bare.nodes:
+        node.meta = {}
+    return torch.fx.GraphModule(graph, bare)
 
 
 def eager_copy(graph: torch.fx.GraphModule) -> tuple[Callable[..., Any], set[torch.dtype]]:
     """The graph before Inductor rewrites it in place, and every dtype that occurs in it."""
-    values = (node.meta.get("example_value") for node in graph.graph.nodes)
-    dtypes = {value.dtype for value in values if isinstance(value, torch.Tensor)}
-    twin = copy.deepcopy(graph.graph)
-    for node in twin.nodes:
-        node.meta = {}
-    return torch.fx.GraphModule(graph, twin).forward, dtypes
+    return bare_copy(graph).forward, {x.dtype for x in tensors_in([*map(value_of, graph.graph.nodes)])}
+
+
+def cache_folder() -> str:
+    """Where Inductor keeps its code when nothing says otherwise."""
+    return importlib.import_module("torch._inductor.runtime.cache_dir_utils").default_cache_dir()
 
 
 def cxx_compilers() -> tuple[str, ...] | None:
@@ -167,8 +199,8 @@ def cxx_compilers() -> tuple[str, ...] | None:
 
 def forget_paths() -> None:
     """Inductor remembers where it put each file, and older Triton where it found ptxas."""
-    utils = importlib.import_module("torch._inductor.utils")
-    (getattr(utils, "clear_caches", None) or utils.clear_inductor_caches)()
+    if utils := sys.modules.get("torch._inductor.utils"):
+        (getattr(utils, "clear_caches", None) or utils.clear_inductor_caches)()
     for name in ("_path_to_binary", "get_ptxas", "get_ptxas_version"):
         with contextlib.suppress(KeyError, AttributeError):
             # Through the class, because Triton 3.3 does not put this module in `sys.modules`.

@@ -1,21 +1,64 @@
-"""One kind of block as a fast path, in one run.
+"""One kind of block as a fast path, and each of its graphs as a place, in one run.
 
 Graphs outlive jobs and are shared between models, so they find the running path through the context.
 """
 
-from collections import Counter
+import math
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
+
+import torch
 
 from ..faults import errors
-from ..runtime.background import Task
+from ..faults.messages import say
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
+from ..runtime.run import Place
+from ..store import verdicts
 from ..store.verdicts import Verdict
 from .toolchain import Toolchain
+from .verification import WRONG, Evidence
 
 SHORT_OF_MEMORY = "compile-short-of-memory"
-SLOWER = "compile-slower"
+UNTRACEABLE = "dynamo-unsupported"
+
+
+class GraphPlace(Place):
+    """One graph at one size."""
+
+    path: "BlockPath"
+
+    def __init__(self, path: "BlockPath", graph: object = None, size: Evidence | None = None) -> None:
+        super().__init__(path.guard)
+        self.path, self.graph, self.size = path, graph, size or Evidence(None)
+        self.settled = False  # Its calls are no longer compared with uncompiled code.
+        self.asked: int | None = None  # the step in which it last had no code
+        self.first_call = self.runs = 0
+        self.not_verified = ""  # why it cannot be compared
+        self.excused: set[int] = set()  # the results in which uncompiled code has NaN too
+        self.timings: list[tuple[float, float]] = []  # this job's: compiled and uncompiled seconds
+
+    def settle(self, not_verified: str = "") -> None:
+        self.not_verified = self.not_verified if self.settled else not_verified
+        self.settled, self.path.state = True, "in use"
+
+    def scores(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, torch.Tensor]:
+        """The largest element of each watched tensor. It shows NaN and overflow, and passes over a mask."""
+        values = (*result, *args)
+        return {n: values[n].detach().amax() for n in self.size.watched or () if n not in self.excused}
+
+    def excuse(self, scores: dict[int, float]) -> None:
+        """For values that are not the compiler's doing. Infinity may be by design."""
+        self.size.watched = [n for n in self.size.watched or () if not math.isinf(scores.get(n, 0))]
+        if nan := {n for n, score in scores.items() if math.isnan(score)}:
+            self.excused |= nan
+            self.guard.run.not_finite.append(say("compile.gave-nan", block=self.path.subject.label))
+
+    def found_late(self) -> None:
+        if self.path.verdict.fault != WRONG:
+            verdicts.remember(self.path.subject, Verdict(facts="careful"))
 
 
 @dataclass(eq=False)
@@ -24,29 +67,24 @@ class BlockPath(FastPath):
     toolchain: Toolchain
     kind: str  # the same in every run of this model
     blocks: int
-    outside: int  # layers in each block
-    called: bool = False
+    opaque_layers: int  # in each block
+    calls: int = 0
     step: int = 0  # Compiled code takes over only at the start of one.
     from_step: int | None = None  # the first after which no graph was still to come
-    asked: dict[object, int] = field(default_factory=dict)  # graphs and sizes with no code, and in which step
-    tasks: dict[object, Task] = field(default_factory=dict)  # the builds that they wait for
-    lost_builds: int = 0
+    places: dict[object, GraphPlace] = field(default_factory=dict)
     build_here: str = ""  # why a graph must be traced again, to be built in this process
-    remember: bool = True  # the failure
     failure: Verdict | None = None  # met inside a block's call, and acted on after it
-    interruption: BaseException | None = None  # a cancel or a stop that Dynamo would have swallowed
-    shortages: int = 0  # of memory, in checking or running a graph
+    remember: bool = True  # the failure
+    shortages: int = 0  # of memory, in running a graph
+    traces: int = 0  # frames
     built: int = 0  # graphs
     error: float | None = None  # the largest that verification accepted
     compile_seconds: float = 0.0
     verify_seconds: float = 0.0
-    # For each graph and size: its runs, and the compiled and eager seconds of each comparison.
-    runs: Counter[object] = field(default_factory=Counter)
-    timings: dict[object, list[tuple[float, float]]] = field(default_factory=dict)
 
     @property
-    def waits(self) -> bool:
-        return self.toolchain.waits
+    def awaits_code(self) -> bool:
+        return self.state != "given up" and any(place.asked == self.step for place in self.places.values())
 
     def fail(self, verdict: Verdict, remember: bool = True) -> None:
         if not self.failure:
@@ -58,33 +96,20 @@ class BlockPath(FastPath):
         if self.shortages > 1:
             self.fail(Verdict(SHORT_OF_MEMORY, "memory ran out twice, where uncompiled code had enough"))
 
-    def caught(self, error: BaseException, fault: str) -> None:
-        """For an error met inside Dynamo, where nothing can be raised."""
-        try:
-            failure = self.guard.failure_of(self, error, fault)
-        except BaseException as interruption:
-            self.interruption = errors.cancel_in(interruption) or interruption
-            self.fail(Verdict(fault, "interrupted"))
-        else:
-            self.fail(
-                Verdict(SHORT_OF_MEMORY, errors.headline(error)) if failure.out_of_memory else failure.verdict
-            )
+    def caught(self, error: Exception, fault: str) -> None:
+        """For an error in tracing or building. A cancel goes on as itself, however it was wrapped."""
+        if cancel := errors.cancel_in(error):
+            raise cancel from None
+        failure = self.guard.failure_of(self, error, fault)
+        self.fail(
+            Verdict(SHORT_OF_MEMORY, errors.headline(error)) if failure.out_of_memory else failure.verdict
+        )
+
+    def discard(self, place: GraphPlace, verdict: Verdict, whole: bool) -> None:
+        """Give up, and have the run go back over the step, or with `whole` over all that it has done."""
+        self.fail(verdict, remember=whole)
+        self.guard.give_up(self, verdict, remember=whole)
+        self.guard.run.discard(place, verdict.evidence, whole)
 
 
 active: ContextVar[BlockPath | None] = ContextVar("path", default=None)
-current = active.get
-
-
-def check_cancel() -> None:
-    if running := current():
-        running.guard.host.check_cancel()
-
-
-def suppressed(error: BaseException) -> None:
-    if running := current():
-        running.caught(error, "dynamo-unsupported")
-
-
-def at_limit(message: str) -> None:
-    if running := current():
-        running.fail(Verdict("recompile-limit", " ".join(message.split("To log all")[0].split())[:400]))

@@ -1,17 +1,18 @@
 """Check the compiler before the model is touched, and repair what can be repaired from inside the pack."""
 
 import contextlib
-import functools
 import importlib.util
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ..faults import CATALOGUE
 from ..faults.builds import PTXAS_VARIABLES
+from ..runtime import trials
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath, TrialPlan
 from ..runtime.swapping import ABSENT, swapped
@@ -30,17 +31,14 @@ _REMEDIES = {
 _TRITON_CACHE = "TRITON_CACHE_DIR"
 
 
-def can_be_repaired(fault: str) -> bool:
-    return fault in _REMEDIES
-
-
 class Toolchain:
     """Lives for one run, so that `accelguard reset` and a changed environment reach the next."""
 
-    def __init__(self, device: torch.device, guard: Guard, waits: bool = True) -> None:
-        self.device, self.guard, self.waits = device, guard, waits
-        self._path = FastPath(Subject("", "", ""), FAULT)  # of the latest trial
-        self._wanted = cache.folder()
+    def __init__(self, device: torch.device, guard: Guard, waits: bool = True, own: bool = True) -> None:
+        """Unless it is the pack's `own`, it is another pack's: with no trial, and with torch's own cache."""
+        self.device, self.guard, self.waits, self.own = device, guard, waits, own
+        self._loaded = False
+        self._wanted = cache.folder() if own else os.environ.get(cache.VARIABLE) or internals.cache_folder()
         self.machine = environment.fingerprint(device, ("triton",), toolchain=True)
         self._key = f"{self.machine} {self._wanted} {os.environ.get(_TRITON_CACHE)}"
         self._record = Subject("compile/repairs", self._key, "")
@@ -69,62 +67,85 @@ class Toolchain:
         return Subject(name, f"{self._key} {'cache' in self._repairs} {self._repairs.get('ptxas')}", label)
 
     def check(self) -> Verdict:
-        """A verdict with no fault if code can be compiled here, with repairs where they were needed."""
+        """No fault if code can be compiled here. Where no job waits, a child's build is trial enough."""
         if missing := self._missing():
             return missing
         if fault := cache.problem(self.folder):
             self.repair(fault)
-        return self._repaired(self._trial())
+        return self.tried(self.waits, self.device) if self.own else Verdict()
 
-    def news(self) -> Verdict | None:
-        """The failure of a trial that was not awaited, if no repair is left to try."""
-        if self._path.task and self._path.task.done.is_set():
-            self._path.verdict = self._repaired(self.guard.admit(self._path))
-            os.environ.update(self.env)  # within `applied`, which undoes it
-        return self._path.verdict if self._path.verdict.fault else None
+    def tried(self, hold: bool = True, room_on: torch.device | None = None) -> Verdict:
+        """The verdict of the trial, or without `hold` what is remembered of it."""
 
-    def settle(self) -> Verdict | None:
-        """`news`, once the trial has ended."""
-        while self._path.task:
-            with self.guard.holding_up("trial_seconds"):
-                self._path.task.wait(self.guard.host.check_cancel)
-            self.news()
-        return self.news()
+        def trial() -> TrialPlan | None:
+            plan = self.plan("compile.trial:build", {"device": str(self.device)}, _TRIAL_SECONDS)
+            return plan._replace(meanwhile=self.load, awaited=True, room_on=room_on) if hold else None
 
-    def plan(self, target: str, arguments: dict[str, Any], timeout: float) -> TrialPlan:
-        """The trial and the builds are done by one child, in that order."""
-        plan = TrialPlan(target, arguments, timeout, self.env, room_on=self.device, needs=self._path.task)
-        return plan._replace(lane="compile", awaited=self.waits, shares=f"{self._key} {self.env}")
+        verdict = self.admit(FastPath(self.subject("compile/toolchain", "torch.compile"), FAULT), trial)
+        # A child may get no context on the card, where this process has one.
+        return Verdict() if trials.says_nothing(verdict) else verdict
 
-    def _repaired(self, verdict: Verdict) -> Verdict:
-        while _REMEDIES.get(verdict.fault) not in self._repairs and self.repair(verdict.fault):
-            verdict = self._trial()
+    def admit(self, path: FastPath, trial: Callable[[], TrialPlan | None] = lambda: None) -> Verdict:
+        """As the guard does, and again after each repair that has not been made yet."""
+        verdict = self.guard.admit(path, trial())
+        if _REMEDIES.get(verdict.fault) not in self._repairs and self.repair(verdict.fault, path):
+            return self.admit(path, trial)
         if not verdict.fault:
-            self.tell()
+            self._tell()
         return verdict
 
-    def repair(self, fault: str) -> bool:
-        """Try each remedy once a job. True if compiling is worth another go."""
+    def explained(self, failure: Verdict) -> Verdict:
+        """Triton's compiler writes its message only to standard error, which a trial keeps."""
+        if self.own or "CalledProcessError" not in failure.evidence:
+            return failure
+        found = self._try_triton("launcher", self.env, on_gpu=self.device.type != "cpu")
+        return found if found.fault else failure
+
+    def load(self) -> None:
+        """Import Inductor, which takes seconds. A failure is met again where it can be reported."""
+        if not self._loaded:
+            self._loaded = True
+            with contextlib.suppress(Exception), self.applied():
+                internals.load_inductor()
+
+    def plan(self, target: str, arguments: dict[str, Any], timeout: float) -> TrialPlan:
+        """The trial and the builds share one child."""
+        plan = TrialPlan(target, arguments, timeout, self.env, room_on=self.device, lane="compile")
+        return plan._replace(awaited=self.waits, shares=f"{self._key} {self.env}")
+
+    def repair(self, fault: str, path: FastPath | None = None) -> bool:
+        """Try each remedy once a job. True if `path` is worth another go."""
         remedy = _REMEDIES.get(fault)
         if remedy is None or remedy in self._tried:
             return False
         self._tried.add(remedy)
-        path = cache.fresh() if remedy == "cache" else self._other_ptxas()
+        if not (other := cache.fresh() if remedy == "cache" else self._other_ptxas()):
+            return False
+        self._repairs[remedy] = [fault, other]
+        verdicts.remember(self._record, Verdict(facts=self._repairs))
+        internals.forget_paths()
         if path:
-            self._repairs[remedy] = [fault, path]
-            verdicts.remember(self._record, Verdict(facts=self._repairs))
-        return bool(path)
-
-    def tell(self) -> None:
-        for fault, path in self._repairs.values():
-            self.guard.note(
-                f"{CATALOGUE[fault].title} [{fault}]", Verdict("compile-repaired", f"using {path}")
-            )
+            path.subject = self.subject(path.subject.name, path.subject.label)
+        return True
 
     def applied(self) -> contextlib.AbstractContextManager[None]:
-        """torch reads these from the environment only. Inductor adds Triton's folder, which is undone too."""
+        """For building and loading: torch reads these from the environment only.
+
+        Inductor adds Triton's folder, which is undone too.
+        """
+        if not self.own and self.env == {cache.VARIABLE: self._wanted}:
+            return contextlib.nullcontext()
         present = {name: os.environ.get(name, ABSENT) for name in (_TRITON_CACHE, *PTXAS_VARIABLES)}
         return swapped((os.environ, name, value) for name, value in (present | self.env).items())
+
+    def repaired(self, first: bool = True) -> contextlib.AbstractContextManager[None]:
+        """For tracing, and for a graph's first launch, in which Triton may build more kernels."""
+        return self.applied() if first and self._repairs else contextlib.nullcontext()
+
+    def _tell(self) -> None:
+        for fault, path in self._repairs.values():
+            label = f"{CATALOGUE[fault].title} [{fault}]"
+            self.guard.note(label, Verdict("compile-repaired", f"using {path}"))
 
     def _missing(self) -> Verdict | None:
         """What can be ruled out with no child process."""
@@ -138,26 +159,20 @@ class Toolchain:
             )
         return None
 
-    def _trial(self) -> Verdict:
-        subject, arguments = self.subject("compile/toolchain", "torch.compile"), {"device": str(self.device)}
-
-        @functools.cache
-        def load() -> None:
-            with contextlib.suppress(Exception), self.applied():  # the guard loads again, and reports
-                internals.load_inductor()
-
-        self._path = FastPath(subject, FAULT)
-        trial = self.plan("compile.trial:build", arguments, _TRIAL_SECONDS)
-        return self.guard.admit(self._path, trial._replace(meanwhile=load))
-
     def _other_ptxas(self) -> str | None:
         """One that passes a trial, and is not the one that the user's setting names."""
         named = {os.path.realpath(os.environ[name]) for name in PTXAS_VARIABLES if name in os.environ}
-        for path in dict.fromkeys(os.path.realpath(program.path) for program in ptxas.programs(None)):
-            trial = TrialPlan(
-                "compile.triton_trials:assemble", {}, 60, self.env | dict.fromkeys(PTXAS_VARIABLES, path)
-            )
-            subject = Subject(f"compile/ptxas/{path}", self._key, path)
-            if path not in named and not self.guard.admit(FastPath(subject, FAULT), trial).fault:
+        card = torch.cuda.get_device_capability(self.device) if self.device.type == "cuda" else (8, 9)
+        for path in ptxas.programs():
+            env = self.env | dict.fromkeys(PTXAS_VARIABLES, path)
+            if (
+                path not in named
+                and not self._try_triton("assemble", env, capability=10 * card[0] + card[1]).fault
+            ):
                 return path
         return None
+
+    def _try_triton(self, trial: str, env: dict[str, str], **arguments: Any) -> Verdict:
+        subject = self.subject(f"compile/{trial}/{env.get(PTXAS_VARIABLES[0])}", "Triton")
+        plan = TrialPlan(f"compile.triton_trials:{trial}", arguments, 60, env)
+        return self.guard.admit(FastPath(subject, FAULT), plan)

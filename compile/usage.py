@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..faults.messages import join, say
 from ..runtime import background
 from .path import BlockPath
 
@@ -9,13 +10,12 @@ _TIMINGS = 3  # of a graph each way, at the least, before a difference is believ
 
 
 class Usage:
-    idle = "Compile is off: the job runs uncompiled."
+    idle = say("compile.is-off")
 
     def __init__(self) -> None:
         self.paths: list[BlockPath] = []  # of every run
-        self.left_out = 0
         self.steps = self.step = 0  # calls of the model, and the sampler's step
-        self.step_seconds = 0.0
+        self.step_seconds = 0.0  # without compiling and verifying
 
     @property
     def in_use(self) -> bool:
@@ -24,19 +24,18 @@ class Usage:
     def figures(self) -> dict[str, Any]:
         paths = self.paths
         working = {path.kind: path for path in paths if path.state == "in use"}.values()
-        compiling, verifying = sum(p.compile_seconds for p in paths), sum(p.verify_seconds for p in paths)
-        seconds = max(0.0, self.step_seconds - compiling - verifying) if working and self.steps else None
-        gains = [
-            _gain(path.timings.get(graph, []), runs) for path in paths for graph, runs in path.runs.items()
-        ]
+        seconds = max(0.0, self.step_seconds) if working and self.steps else None
+        places = [place for path in paths for place in path.places.values() if place.runs]
+        gains = [_gain(place.timings, place.runs) for place in places]
         gain = None if None in gains else sum(filter(None, gains))
         return {
-            "blocks": sum({path.kind: path.blocks for path in paths}.values()) + self.left_out,
+            "blocks": sum({path.kind: path.blocks for path in paths}.values()),
             "compiled_blocks": sum(path.blocks for path in working),
-            "outside_layers": sum(path.blocks * path.outside for path in working),
+            "outside_layers": sum(path.blocks * path.opaque_layers for path in working),
             "graphs_built": sum(path.built for path in paths),
-            "compile_seconds": compiling,
-            "verify_seconds": verifying,
+            "compile_seconds": sum(path.compile_seconds for path in paths),
+            "verify_seconds": sum(path.verify_seconds for path in paths),
+            "unverified_blocks": sum({path.kind: path.blocks for path, _ in self._unverified()}.values()),
             "steps": self.steps,
             "from_step": self._takeover(),
             "pending_blocks": sum({path.kind: path.blocks for path in self._pending()}.values()),
@@ -46,47 +45,52 @@ class Usage:
         }
 
     def summary(self) -> str:
-        pending = [_still_to_come(path) for path in self._pending()]
+        short = any(task.state == "short of memory" for task in background.unfinished())
+        pending = [
+            say("compile.awaits-memory", block=name) if short else say("compile.in-background", block=name)
+            for name in (path.subject.label for path in self._pending())
+        ]
         if not self.in_use:
-            return "\n".join(dict.fromkeys(pending))
+            return join("\n", dict.fromkeys(pending))
         made = self.figures()
-        spent = (
-            f"{made['compile_seconds']:.1f} s spent compiling"
-            if made["graphs_built"]
-            else "no compiling needed"
-        )
-        lines = [f"Compiled {made['compiled_blocks']} of {made['blocks']} blocks; {spent}."]
+        counts = {"compiled": made["compiled_blocks"], "blocks": made["blocks"]}
+        built = say("compile.compiled", **counts, seconds=f"{made['compile_seconds']:.1f}")
+        lines = [built if made["graphs_built"] else say("compile.reused", **counts)]
         if (made["from_step"] or 1) > 1:
-            lines.append(f"Compiled code took over at step {made['from_step']}.")
-        if (fast := made["compiled_seconds"]) is not None:
-            slow = made["eager_seconds"]
-            against = (
-                "; no difference from uncompiled code was measured"
-                if slow is None
-                else f", against about {_time(slow / self.steps)} uncompiled"
-            )
-            lines.append(f"The model took {_time(fast / self.steps)} a step{against}.")
-        lines += dict.fromkeys(
-            f"{p.subject.label} ran uncompiled." for p in self.paths if p.state == "given up"
+            lines.append(say("compile.took-over", step=made["from_step"]))
+        if (fast := made["compiled_seconds"]) is not None and (slow := made["eager_seconds"]) is not None:
+            lines.append(say("compile.step-against", time=self._a_step(fast), other=self._a_step(slow)))
+        elif fast is not None:
+            lines.append(say("compile.step", time=self._a_step(fast)))
+        lines += (say("compile.gave-up", block=p.subject.label) for p in self.paths if p.state == "given up")
+        lines += (
+            say("compile.unverified", block=p.subject.label, reason=why) for p, why in self._unverified()
         )
-        lines += dict.fromkeys(pending)
-        lines += [f"{self.left_out} blocks were left uncompiled, as the caller asked."] * bool(self.left_out)
-        return "\n".join(lines)
+        return join("\n", dict.fromkeys([*lines, *pending]))
+
+    @property
+    def overhead(self) -> float:
+        return sum(path.compile_seconds + path.verify_seconds for path in self.paths)
+
+    def _a_step(self, seconds: float) -> str:
+        each = seconds / self.steps
+        return f"{each:.2f} s" if each >= 1 else f"{1000 * each:.3g} ms"
+
+    def _unverified(self) -> list[tuple[BlockPath, str]]:
+        places = ((path, place) for path in self.paths for place in path.places.values())
+        return [(path, place.not_verified) for path, place in places if place.not_verified and place.runs]
 
     def _pending(self) -> list[BlockPath]:
-        latest = {path.kind: path for path in self.paths}.values()
-        return [path for path in latest if path.state != "given up" and path.step in path.asked.values()]
+        return [path for path in {path.kind: path for path in self.paths}.values() if path.awaits_code]
 
     def _takeover(self) -> int | None:
         """The step from which every kind that ran compiled did so."""
-        firsts = {path.kind: path.from_step for path in reversed(self.paths) if path.from_step}
+        firsts = {
+            path.kind: path.from_step
+            for path in reversed(self.paths)
+            if path.from_step and path.state != "pending"
+        }
         return max(firsts.values(), default=None)
-
-
-def _still_to_come(path: BlockPath) -> str:
-    short = any(task.state == "short of memory" for task in background.unfinished())
-    how = "will be compiled once there is memory to spare" if short else "is being compiled in the background"
-    return f"{path.subject.label} {how}. Until then it runs uncompiled."
 
 
 def _gain(timings: list[tuple[float, float]], runs: int) -> float | None:
@@ -97,7 +101,3 @@ def _gain(timings: list[tuple[float, float]], runs: int) -> float | None:
     if min(eager) > max(compiled):
         return runs * (min(eager) - max(compiled))
     return runs * (max(eager) - min(compiled)) if max(eager) < min(compiled) else None
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"

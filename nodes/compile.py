@@ -4,7 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..compile import MODES
+from ..compile.settings import MODES
 from ..host.jobs import node_status
 from ..host.patches import patches
 from . import inputs

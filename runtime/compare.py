@@ -16,6 +16,7 @@ _TENSOR_FLOAT32 = 2e-3  # NVIDIA GPUs may multiply float32 with a 10-bit mantiss
 _PART_SLACK = 2.5
 
 SLICE = 2**20  # elements
+SLICE_BYTES = 16 * SLICE  # what comparing one takes
 _FEWEST = 8  # elements in a token or a channel; the error of fewer is mostly chance
 
 

@@ -1,4 +1,4 @@
-"""While compiled code is compared with its twin, what it calls must neither count nor add an error."""
+"""While compiled code is compared with uncompiled code, what it calls must neither count nor add an error."""
 
 import contextlib
 from collections.abc import Iterator

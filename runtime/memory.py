@@ -31,6 +31,15 @@ def is_short(device: Any) -> bool:
     return False
 
 
+def fits(device: Any, on_device: int, in_ram: int = 0) -> bool:
+    """Whether this process can take so many more bytes. What torch keeps in reserve counts as free."""
+    if device.type not in ("cuda", "xpu"):
+        return on_device + in_ram <= memory().available
+    card = getattr(sys.modules["torch"], device.type)
+    free = card.mem_get_info(device)[0] + card.memory_reserved(device) - card.memory_allocated(device)
+    return on_device <= free and in_ram <= memory().available
+
+
 def memory() -> Memory:
     if sys.platform == "win32":
         return _of_windows()

@@ -20,6 +20,11 @@ def ran_short(outcome: Outcome, verdict: Verdict) -> bool:
     return outcome.status == "out-of-memory" or verdict.fault in _MEMORY_FAULTS
 
 
+def says_nothing(verdict: Verdict) -> bool:
+    """Of its subject: the child ran short of memory, or met a trouble that may pass."""
+    return verdict.may_pass or verdict.fault in _MEMORY_FAULTS
+
+
 def remember(subject: Subject, outcome: Outcome, verdict: Verdict) -> bool:
     """False if the outcome says nothing of the subject, and so is not remembered."""
     if (

@@ -4,21 +4,21 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from ..compile import blocks, internals, path
+from ..compile import blocks, internals
 from ..compile.guard import CompileGuard
-from ..compile.runner import Runner, Settings
+from ..compile.runner import Runner
+from ..compile.settings import Settings
 from ..compile.toolchain import FAULT, Toolchain
+from ..compile.verification import device_of
 from ..runtime.host import Host
 from ..runtime.path import FastPath
 from .session import session
-
-_alike: dict[str, "weakref.WeakSet[Any]"] = {}  # all that has been compiled, by signature
 
 
 @dataclass(eq=False)
@@ -32,74 +32,65 @@ class _Compiled:
     settings: dict[str, Any]  # the caller's
 
     def __post_init__(self) -> None:
-        self.key = (self.signature, repr(sorted(self.settings.items())))
+        self.caller = repr(sorted(self.settings.items()))
+        self.key = f"{self.signature} {self.caller}"
 
     def device(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.device:
         """An input's comes first, since weights may be fetched from RAM at each call."""
-        devices = [x.device for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
-        if not devices:
-            weights = self.owner.parameters() if isinstance(self.owner, nn.Module) else ()
-            inside = internals.leaves((args, kwargs, list(weights)))
-            devices = [x.device for x in inside if isinstance(x, Tensor)] or [torch.device("cpu")]
-        return next((device for device in devices if device.type != "cpu"), devices[0])
-
-
-@dataclass
-class _Use:
-    runner: Runner | None
-    called: dict[int, None] = field(default_factory=dict)  # the blocks, in order
+        weights = self.owner.parameters() if isinstance(self.owner, nn.Module) else ()
+        return device_of(internals.tensors_in((args, kwargs, list(weights))))
 
 
 class CompileShield(CompileGuard):
-    needs_trials = False
+    """Compiles in this process, at the first call, with the caller's own settings."""
 
     def __init__(self, host: Host) -> None:
-        self._runners: dict[object, _Use] = {}
-        super().__init__(host=host, wait=False)
+        # Each runner, or None to run uncompiled, with the blocks that have called it.
+        self._runners: dict[object, tuple[Runner | None, set[int]]] = {}
+        super().__init__(host=host)
 
     def reset(self) -> None:
-        for use in self._runners.values():
-            if use.runner:
-                use.runner.path.blocks = len(use.called)
+        super().reset()
+        for runner, called in self._runners.values():
+            if runner:
+                runner.path.blocks = len(called)
         self._toolchains: dict[object, Toolchain | None] = {}
         self._runners = {}
 
-    def runner_for(self, compiled: _Compiled, device: torch.device) -> Runner | None:
-        """None if it is to run uncompiled."""
-        if (key := (compiled.key, device)) not in self._runners:
+    def runner_for(self, compiled: _Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Runner | None:
+        if not (known := self._runners.get(key := (compiled.key, device_of((*args, *kwargs.values()))))):
             with self.lock, self.host.unrecorded():
-                self._runners[key] = self._runners.get(key) or _Use(self._new_runner(compiled, device))
-        use, owner = self._runners[key], id(compiled.owner)
-        if not use.runner or use.runner.path.state == "given up":
-            return None
-        # Another pack's steps cannot be seen, but a new one has begun when the first block comes round again.
-        use.called.setdefault(owner)
-        use.runner.path.step += owner == next(iter(use.called))
-        return use.runner
+                device = compiled.device(args, kwargs)
+                known = self._runners.get(key) or (self._new_runner(compiled, device), set())
+                self._runners[key] = known
+        known[1].add(id(compiled.owner))
+        return known[0]
 
     def _new_runner(self, compiled: _Compiled, device: torch.device) -> Runner | None:
         if self.is_held_off:
             return None
-        given = dict(compiled.settings)
+        given = {name: value for name, value in compiled.settings.items() if name != "name"}
         backend, mode = given.pop("backend", None) or "inductor", given.pop("mode", None) or "default"
         options, inductor = given.pop("options", None) or {}, backend == "inductor"
         if (device, inductor) not in self._toolchains:
-            self._toolchains[device, inductor] = self.check(device) if inductor else Toolchain(device, self)
+            made = self.check(device, own=False) if inductor else Toolchain(device, self, own=False)
+            self._toolchains[device, inductor] = made
         if (toolchain := self._toolchains[device, inductor]) is None:
             return None
         if backend == "cudagraphs" and self.cuda_graphs_clash(device):
             return None
         dynamic = given.pop("dynamic", None)
-        settings = Settings(dynamic, mode, {}, session.context(), given, compiled.key[1])
+        settings = Settings(dynamic, mode, {}, session.context(), given, compiled.caller)
         if inductor:
-            chosen = {name.replace("-", "_"): value for name, value in options.items()}
-            settings = replace(settings, options=self.options_for(device, mode, chosen))
+            chosen = internals.mode_options(mode) | {k.replace("-", "_"): v for k, v in options.items()}
+            settings = replace(settings, options=self.without_clashes(chosen, device))
         else:
-            internals.load(path.check_cancel)
             settings = replace(settings, backend=internals.backend_for(backend, mode, options, dynamic))
-        others = [other for other in _alike[compiled.signature] if other is not compiled.owner]
+        others = [other for other in session.compiled[compiled.signature] if other is not compiled.owner]
         kind = blocks.Kind(compiled.name, compiled.signature, (compiled.owner, *others))
-        return Runner(kind, settings, toolchain, self, [])
+        runner = Runner(kind, settings, toolchain, self, self.traced_blocks, [])
+        runner.path.step = 1
+        return runner
 
 
 def shielded(original: Callable[..., Any], model: Any, settings: dict[str, Any]) -> Any:
@@ -148,7 +139,7 @@ def _described(target: Any, settings: dict[str, Any]) -> _Compiled:
         owner = getattr(target, "__func__", target)
         name = getattr(owner, "__name__", type(owner).__name__)
         signature = f"{name} {blocks.source_of(owner)}"
-    alike = _alike.setdefault(signature, weakref.WeakSet())
+    alike = session.compiled.setdefault(signature, weakref.WeakSet())
     alike.update([owner] if isinstance(owner, nn.Module) else [])
     return _Compiled(target, owner, name, signature, settings)
 
@@ -158,21 +149,15 @@ def _wrapped(compiled: _Compiled, torchs_own: Callable[..., Any]) -> Callable[..
 
     @functools.wraps(torchs_own)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or path.current():  # It is part of something else that is compiled.
+        if torch.compiler.is_compiling():  # It is part of something else that is compiled.
             return target(*args, **kwargs)
         if not session.on:
             return torchs_own(*args, **kwargs)
         try:
-            runner = session.guard(CompileShield).runner_for(compiled, compiled.device(args, kwargs))
+            runner = session.guard(CompileShield).runner_for(compiled, args, kwargs)
         except Exception as error:
             return session.let_through(CompileShield, error, lambda: torchs_own(*args, **kwargs))
-        if runner is None:
-            return target(*args, **kwargs)
-        # A child can build a graph only with its floats as constants. One that is traced after the first
-        # step may be owed to a float that changes, so then the caller's own settings hold.
-        tracing = internals.tracing(path.suppressed, path.at_limit, only_safety=runner.path.step > 1)
-        with runner.toolchain.applied(), tracing:
-            return runner(target, [], *args, **kwargs)
+        return runner(target, [], *args, **kwargs) if runner else target(*args, **kwargs)
 
     wrapper._torchdynamo_wrapper_id = id(wrapper)  # type: ignore[attr-defined]  # so that Dynamo still unwraps it
     return wrapper

@@ -27,6 +27,7 @@ class Session:
     def __init__(self) -> None:
         self.on = False
         self.originals: dict[str, Callable[..., Any]] = {}  # the libraries' functions, by kernel choice
+        self.compiled: dict[str, Any] = {}  # weak sets of the modules given to torch.compile, by signature
         self.host: Callable[[], Host] = lambda: Host(run=self._own_run)
         # What else is at work: a failure with it says nothing of a run without.
         self.context: Callable[[], str] = lambda: ""

@@ -2,7 +2,6 @@
 
 import contextlib
 import getpass
-import itertools
 import os
 import re
 import shutil
@@ -12,7 +11,7 @@ import time
 import uuid
 from pathlib import Path
 
-from ...compile import cache, ptxas
+from ...compile import cache
 from ..snapshot import Folder, Snapshot, Tool
 from .system import output
 
@@ -53,10 +52,19 @@ def _msvc() -> Path | None:
 
 
 def _ptxas(triton: Path, blackwell: bool) -> Tool:
-    """Like Triton, pass over any that does not tell its version."""
-    for program in itertools.takewhile(lambda one: one.triton_looks, ptxas.programs(triton, blackwell)):
-        if release := re.search(r"release (\d+\.\d+)", output(program.path, "--version", timeout=3)):
-            return Tool(program.path, release[1], program.chosen_by)
+    """Like Triton, and in its order, pass over any that does not tell its version."""
+    suffix = ".exe" if sys.platform == "win32" else ""
+    bundled, name, variable = triton / "backends/nvidia/bin", "ptxas", "TRITON_PTXAS_PATH"
+    if blackwell and (bundled / f"ptxas-blackwell{suffix}").exists():
+        name, variable = "ptxas-blackwell", "TRITON_PTXAS_BLACKWELL_PATH"
+    if suffix and (triton / "knobs.py").exists():  # Triton 3.4 and later
+        variable = variable.replace("_PATH", ".EXE_PATH")
+    paths = {variable: os.environ.get(variable), "": str(bundled / f"{name}{suffix}")}
+    if suffix and (toolkit := os.environ.get("CUDA_PATH")):
+        paths["CUDA_PATH"] = os.path.join(toolkit, "bin", "ptxas.exe")
+    for chosen_by, path in paths.items():
+        if path and (release := re.search(r"release (\d+\.\d+)", output(path, "--version", timeout=3))):
+            return Tool(path, release[1], chosen_by)
     return Tool()
 
 

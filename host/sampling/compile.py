@@ -5,6 +5,7 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 
 from ...compile.guard import CompileGuard
+from ...faults.messages import say
 from ...runtime.swapping import Swap, swapped
 from . import compile_layers
 
@@ -15,8 +16,8 @@ _KEY = "torch.compile"
 def guarded_clone(model: Any, guard: CompileGuard) -> Any:
     """It keeps dynamic VRAM, since the layers that fetch their weights stay out of the graphs."""
     if guard.begin(model.load_device):  # now, so that `stop` need not wait for the text encoder
-        guard.progress("Waiting for the sampler.")
-    guard.end()
+        guard.progress(say("compile.waiting-for-sampler"))
+    guard.reset()
     attach(clone := model.clone(), guard)
     return clone
 
@@ -34,7 +35,7 @@ def attach(model: Any, guard: CompileGuard) -> None:
         layers = compile_layers.rule_for(executor.class_obj)
         with (
             swapped(steadied[network]),
-            guard.compiled(network, entry, layers=layers, step=_step(*args, **kwargs)),
+            guard.compiled(network, entry, layers=layers),
         ):
             result = executor(*args, **kwargs)
         if guard.usage.steps:
@@ -47,21 +48,17 @@ def attach(model: Any, guard: CompileGuard) -> None:
             if each_step in patcher.get_wrappers(WrappersMP.APPLY_MODEL, _KEY):
                 guard.begin(patcher.load_device, _context(patcher))
             else:
-                guard.remark("A later compile node has replaced this one.")
+                guard.remark(say("compile.replaced"))
             try:
-                return executor(*args, **kwargs)
+                result = executor(*args, **kwargs)
             finally:
                 steadied.clear()
+            guard.make_room_for_builds()
+            return result
 
     for place, wrapper in ((WrappersMP.APPLY_MODEL, each_step), (WrappersMP.OUTER_SAMPLE, sample)):
         model.remove_wrappers_with_key(place, _KEY)
         model.add_wrapper_with_key(place, _KEY, wrapper)
-
-
-def _step(x: Any, sigma: Any, *args: Any, **kwargs: Any) -> int | None:
-    """From `apply_model`'s arguments. A step may call the model several times, also between two sigmas."""
-    schedule = (args[3] if len(args) > 3 else kwargs.get("transformer_options", {})).get("sample_sigmas")
-    return None if schedule is None else int((schedule >= sigma.max().to(schedule)).sum())
 
 
 def _context(patcher: Any) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 import comfy.model_management
 import comfy.ops
 import torch
+from comfy.ldm.wan.model import WanAttentionBlock, WanModel
 from torch import nn
 
-from ...compile.outside import LayerRule, Outside
+from ...compile.opaque import LayerRule, OpaqueLayer
 from ...runtime.swapping import Swap
 
 # What marks a layer whose weights are fetched (dynamic VRAM), patched at each call, or scaled fp8.
@@ -35,7 +36,14 @@ def steadied(network: nn.Module) -> list[Swap]:
     # ComfyUI sets this on the layers that it offloads, even on those with no weights to cast.
     weightless = (m for m in network.modules() if isinstance(m, nn.LayerNorm) and m.weight is None)
     swaps: list[Swap] = [(vars(layer), "comfy_cast_weights", True) for layer in weightless]
+    # Wan's first block would get a transposed input, and need a graph of its own to make this same copy.
+    if isinstance(network, WanModel) and type(network.blocks[0]) is WanAttentionBlock:
+        swaps.append((vars(network.patch_embedding)["_forward_hooks"], "accelguard", _channels_last))
     return swaps + [(vars(comfy.ops), "linear_input_act", _through_the_layer)] * bool(_linear_input_act)
+
+
+def _channels_last(layer: nn.Module, args: Any, result: torch.Tensor) -> torch.Tensor:
+    return result.contiguous(memory_format=torch.channels_last_3d)
 
 
 def _traces_badly(device: torch.device, layer: nn.Module) -> bool:
@@ -58,7 +66,7 @@ def _unquantised(layer: nn.Module) -> list[Swap]:
 class _Weightless:
     weight = None
 
-    def __init__(self, layer: Outside) -> None:
+    def __init__(self, layer: OpaqueLayer) -> None:
         self.layer = layer
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
@@ -67,4 +75,4 @@ class _Weightless:
 
 def _through_the_layer(layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
     """Given an INT8 weight, ComfyUI's function would go round the layer and fetch the weight in the graph."""
-    return _linear_input_act(_Weightless(layer) if isinstance(layer, Outside) else layer, *args, **kwargs)
+    return _linear_input_act(_Weightless(layer) if isinstance(layer, OpaqueLayer) else layer, *args, **kwargs)

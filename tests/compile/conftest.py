@@ -3,8 +3,8 @@ import shutil
 import pytest
 import torch
 
-from accelguard.compile import program
 from accelguard.compile.guard import CompileGuard
+from accelguard.compile.tracing import TracedBlocks
 from support.comfy import shared_folder
 
 
@@ -17,7 +17,7 @@ def inductor(home, monkeypatch):
     assert CompileGuard(on_failure="stop").begin(torch.device("cpu"))
     shutil.copytree(checked, home)
     monkeypatch.setenv("ACCELGUARD_HOME", str(home))
+    monkeypatch.setattr(CompileGuard, "traced_blocks", TracedBlocks())
     with torch.inference_mode():
         yield
-    program._programs.clear()
     torch.compiler.reset()

@@ -8,7 +8,9 @@ import pytest
 import torch
 import torch._inductor.config
 
-from accelguard.compile import cache, entries, guarded_compile, internals, program
+from accelguard.compile import cache, entries, guarded_compile, internals
+from accelguard.compile.guard import CompileGuard
+from accelguard.compile.tracing import TracedBlocks
 from accelguard.runtime import background, memory
 from support.compiling import Block, Stack, agrees, all_compiled, faults, figures, tokens, wait_for_background
 
@@ -60,7 +62,7 @@ def test_the_child_gets_no_weights_and_trims_the_cache_at_each_build(inductor, m
     monkeypatch.setenv("TRITON_CACHE_DIR", str(home))  # a child of its own, which has that cap
     guarded = guarded_compile(Stack(Wide), wait=False)
     assert agrees(guarded)
-    assert len(background.unfinished()[-1].plan.arguments["order"]) < 50_000  # The weights have 4 MB.
+    assert len(background.unfinished()[-1].plan.arguments["request"]) < 50_000  # The weights have 4 MB.
     wait_for_background()
     assert agrees(guarded) and all_compiled(guarded) and not old.exists()
 
@@ -70,7 +72,7 @@ def test_the_child_gets_no_weights_and_trims_the_cache_at_each_build(inductor, m
 def test_a_graph_keeps_its_key_once_torch_has_chosen_its_number_of_workers(inductor):
     model = unseen()
     for threads, pending in ((None, 3), (2, 0)):
-        program._programs.clear()  # as after a restart
+        CompileGuard.traced_blocks = TracedBlocks()  # as after a restart
         guarded = guarded_compile(model, wait=False)
         with torch._inductor.config.patch(compile_threads=threads):
             assert agrees(guarded) and figures(guarded)["pending_blocks"] == pending
@@ -104,9 +106,7 @@ def test_a_private_name_that_torch_lacks_refuses_the_graph_and_is_no_fault(induc
     assert agrees(guarded_compile(unseen(), wait=False))
     arguments = background.unfinished()[-1].plan.arguments
     monkeypatch.delattr(building.autograd_cache, "autograd_cache_key")
-    building.build(**arguments)
-    key = building.Order.from_text(arguments["order"]).key
-    assert "autograd_cache_key" in entries.Entries(os.environ[cache.VARIABLE], key).refusal()
+    assert "autograd_cache_key" in building.build(**arguments)
 
 
 def test_code_serves_only_the_sizes_that_it_was_built_for_and_only_while_it_is_whole(tmp_path):

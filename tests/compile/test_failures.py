@@ -81,8 +81,8 @@ def launching(monkeypatch, after):
     """Let each real compiled graph run, and then call `after(result, launch number)`."""
     launches = []
 
-    def get(original, *args):
-        compiled = original(*args)
+    def get(original, *args, **kwargs):
+        compiled = original(*args, **kwargs)
 
         def launch(*inputs):
             launches.append(None)
@@ -181,8 +181,7 @@ def test_stop_ends_the_job_with_the_cause():
 
 
 def test_a_private_name_that_torch_has_dropped(monkeypatch):
-    monkeypatch.setattr(internals, "_settings", [])
-    monkeypatch.setattr(internals, "_SETTINGS", [("torch._dynamo.config", "no_such_setting", True)])
+    monkeypatch.setattr(internals, "_SAFETY", [("torch._dynamo.config", "no_such_setting", True)])
     guarded = guarded_compile(Stack())
     assert agrees(guarded)
     assert (faults(guarded), guarded.status().state) == (["compile-failed"], "off")

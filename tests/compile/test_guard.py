@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from accelguard.attention import AttentionGuard
-from accelguard.compile import guarded_compile, outside
+from accelguard.compile import guarded_compile, opaque
 from support import sage
 from support.comfy import sage_release
 from support.compiling import Block, InPlace, Stack, agrees, all_compiled, faults, figures, tokens
@@ -20,10 +20,10 @@ from support.graphs import distance
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inductor")]
 
 
-def test_one_graph_serves_every_block_size_layout_and_weight():
+def test_one_graph_serves_every_block_size_and_weight():
     guarded = guarded_compile(Stack())
     # Sixteen tokens equal the width by chance, and must not be tied to it.
-    for x in (tokens(16), tokens(9, batch=3), tokens(40).mT.contiguous().mT):
+    for x in (tokens(16), tokens(9, batch=3), tokens(40)):
         assert agrees(guarded, x)
     guarded.anything[1].linear.weight.mul_(2)
     assert agrees(guarded)
@@ -185,8 +185,8 @@ def test_a_method_that_calls_no_block_says_so():
 )
 def test_a_layer_outside_the_graph_promises_its_real_shape(make, shape, monkeypatch):
     layer, x = make(), torch.randn(shape)
-    monkeypatch.setattr(outside, "_layer", lambda handle, x, shape: tuple(shape))
-    assert outside.Outside(layer, outside.LayerRule())(x) == layer(x).shape
+    monkeypatch.setattr(opaque, "_layer", lambda handle, x, shape: tuple(shape))
+    assert opaque.OpaqueLayer(layer, opaque.LayerRule())(x) == layer(x).shape
 
 
 def test_bad_arguments_are_refused():
@@ -238,6 +238,6 @@ def test_a_gain_is_claimed_only_from_repeated_timings_beyond_their_spread(timing
     assert agrees(guarded)
     usage = guarded._guard.usage
     (path,) = usage.paths
-    path.runs, path.timings = {"graph": 10}, {"graph": timings}
-    usage.step_seconds = 20 + path.compile_seconds + path.verify_seconds
+    (place,) = path.places.values()
+    place.runs, place.timings, usage.step_seconds = 10, timings, 20
     assert figures(guarded)["eager_seconds"] == pytest.approx(eager)

@@ -20,7 +20,6 @@ from support.compiling import (
     on_operator,
     raising,
     tokens,
-    wait_for_background,
 )
 from support.shielding import finished
 
@@ -57,7 +56,6 @@ def test_the_result_is_torchs_own_and_blocks_share_one_graph():
     first.note = 1
     assert first.linear is first._orig_mod.linear and first._orig_mod.note == 1
     assert same(model, plain) and figures(finished("compile"))["graphs_built"] == 1
-    wait_for_background()
     assert same(model, plain)
     guard = finished("compile")
     assert all_compiled(guard) and (figures(guard)["blocks"], figures(guard)["graphs_built"]) == (3, 0)

@@ -150,5 +150,8 @@ def test_a_folder_whose_path_is_too_long_is_replaced(tmp_path, monkeypatch, home
 def test_cuda_graphs_are_off_under_comfyuis_usual_allocator(monkeypatch, allocator, graphs):
     monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: allocator)  # a stand-in for a GPU
     guard = CompileGuard(mode="reduce-overhead")
-    assert guard.options_for(torch.device("cuda"), guard.mode)["triton.cudagraphs"] is graphs
+    assert (
+        guard.without_clashes({"triton.cudagraphs": True}, torch.device("cuda"))["triton.cudagraphs"]
+        is graphs
+    )
     assert [found.id for found in guard.findings] == ([] if graphs else ["compile-repaired"])

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from accelguard.compile import graph, guarded_compile, internals
+from accelguard.compile import guarded_compile, internals, verification
 from accelguard.runtime import compare
 from support import trained
 from support.compiling import (
@@ -52,7 +52,9 @@ def test_huge_activations_hide_no_error(place):
 
 @pytest.mark.parametrize(("quiet", "seconds"), [(1, 2.0), (4, 0.0)])
 def test_blocks_that_do_little_hide_no_error(monkeypatch, quiet, seconds):
-    monkeypatch.setattr(graph, "_FIRST_SECONDS", seconds)  # 0 is a large model, with no time for all blocks
+    monkeypatch.setattr(
+        verification, "_FIRST_SECONDS", seconds
+    )  # 0 is a large model, with no time for all blocks
     model = Stack(Gated, count=6)
     for block in model.anything[:quiet]:
         block.gate.mul_(0.02 / quiet)
@@ -71,15 +73,15 @@ def test_a_later_size_is_compared_up_to_the_most_telling_block(monkeypatch):
 
 
 def counting(monkeypatch, act=lambda: None):
-    """The runs of eager twins. `act` is called before each compiled run."""
+    """The runs of uncompiled graphs. `act` is called before each compiled run."""
     copy, build, runs = internals.eager_copy, internals.inductor, []
 
     def eager_copy(module):
-        twin, dtypes = copy(module)
-        return lambda *args: runs.append(None) or twin(*args), dtypes
+        eager, dtypes = copy(module)
+        return lambda *args: runs.append(None) or eager(*args), dtypes
 
-    def inductor(*args):
-        compiled = build(*args)
+    def inductor(*args, **kwargs):
+        compiled = build(*args, **kwargs)
         return lambda *inputs: act() or compiled(*inputs)
 
     monkeypatch.setattr(internals, "eager_copy", eager_copy)
@@ -89,7 +91,7 @@ def counting(monkeypatch, act=lambda: None):
 
 @pytest.mark.parametrize(("seconds", "blocks"), [(60, 8), (0, 3)])
 def test_how_many_blocks_are_compared(monkeypatch, seconds, blocks):
-    monkeypatch.setattr(graph, "_FIRST_SECONDS", seconds)
+    monkeypatch.setattr(verification, "_FIRST_SECONDS", seconds)
     runs, guarded = counting(monkeypatch), guarded_compile(Stack(count=8))
     counts = [(guarded(tokens(size)), len(runs))[1] for size in (8, 8, 9, 9)]
     assert counts == [blocks, blocks, blocks + 1, blocks + 1] and all_compiled(guarded)
@@ -99,25 +101,32 @@ def exhaust(*_):
     torch.empty(2**50)
 
 
-def test_running_out_of_memory_in_verification_is_tried_twice_and_told(monkeypatch):
+def is_unverified(guarded):
+    status = guarded.status()
+    return (
+        all_compiled(guarded) and status.figures["unverified_blocks"] == 3 and "unverified" in status.summary
+    )
+
+
+def test_running_out_of_memory_in_verification_leaves_it_compiled_and_shown_as_unverified(monkeypatch):
     runs, guarded = counting(monkeypatch), guarded_compile(Stack(), on_failure="stop")
     with monkeypatch.context() as short:
         short.setattr(compare, "difference", exhaust)
         assert all(agrees(guarded) for _ in range(10))
-    assert (faults(guarded), len(runs)) == (["compile-short-of-memory"], 4)
+    assert is_unverified(guarded) and len(runs) == 1
     again = guarded_compile(guarded.module)
-    assert agrees(again) and all_compiled(again)
+    assert agrees(again) and all_compiled(again) and figures(again)["unverified_blocks"] == 0
 
 
 @pytest.mark.parametrize("settled", [False, True])
 def test_running_out_of_memory_in_the_guards_own_copy_does_not_end_the_job(monkeypatch, settled):
     guarded, x = guarded_compile(Stack(InPlace)), tokens()
     expected = guarded.module(x.clone())
-    assert not settled or agrees(guarded)
+    assert agrees(guarded, tokens(8 if settled else 9))
     with monkeypatch.context() as short:
-        short.setattr(torch.Tensor, "detach", exhaust)  # where each of the guard's copies begins
+        short.setattr(verification.Snapshot, "__init__", exhaust)
         torch.testing.assert_close(guarded(x), expected)
-    assert faults(guarded) == ["compile-short-of-memory"]
+    assert all_compiled(guarded) and figures(guarded)["unverified_blocks"] == (0 if settled else 3)
 
 
 class Largest(TorchDispatchMode):
@@ -146,7 +155,7 @@ def test_results_are_compared_in_slices_and_to_their_last_element(monkeypatch, s
 
 @pytest.mark.parametrize("name", trained.MODELS)
 def test_no_healthy_block_of_a_trained_model_is_refused(monkeypatch, name):
-    monkeypatch.setattr(graph, "_FIRST_SECONDS", 600)
+    monkeypatch.setattr(verification, "_FIRST_SECONDS", 600)
     model, run = trained.load(name)
     if name == "ddpm":  # All of it would take nine graphs, so two stages, with convolutions and attention.
         model.down_blocks[0], model.down_blocks[1] = parts = list(map(guarded_compile, model.down_blocks[:2]))

@@ -22,11 +22,11 @@ class LayerRule(NamedTuple):
 
     keep_out: Callable[[nn.Module], bool] = lambda layer: False
     # Changes that stop a layer from quantising its input, which makes a whole level of a rounding error.
-    # They hold while a graph is compared with its twin.
+    # They hold while a graph is compared with uncompiled code.
     unquantised: Callable[[nn.Module], list[Swap]] = lambda layer: []
 
 
-class Outside(nn.Module):
+class OpaqueLayer(nn.Module):
     """Takes a layer's place while its block runs. It has the same class for every form of weights."""
 
     def __init__(self, layer: nn.Module, rule: LayerRule) -> None:
@@ -74,7 +74,7 @@ def places(blocks: Sequence[nn.Module], wanted: Callable[[nn.Module], bool]) -> 
 def swaps(block: nn.Module, names: list[str], rule: LayerRule) -> list[Swap]:
     parts = (name.rpartition(".") for name in names)
     homes = ((block.get_submodule(parent)._modules, child) for parent, _, child in parts)
-    return [(children, child, Outside(children[child], rule)) for children, child in homes]
+    return [(children, child, OpaqueLayer(children[child], rule)) for children, child in homes]
 
 
 def _has_known_shape(layer: nn.Module) -> bool:

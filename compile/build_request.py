@@ -4,7 +4,6 @@ Like `internals`, this uses torch's private names. After an error here, the grap
 """
 
 import base64
-import copy
 import hashlib
 import importlib
 import inspect
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
 from . import internals
 
@@ -50,7 +49,7 @@ class Operator(NamedTuple):
 
 
 @dataclass
-class Order:
+class BuildRequest:
     graph: bytes
     inputs: list[Any]
     symbols: dict[Any, int]  # each variable size, and the argument that holds it
@@ -66,30 +65,30 @@ class Order:
         return base64.b64encode(pickle.dumps(self)).decode()
 
     @staticmethod
-    def from_text(text: str) -> "Order":
+    def from_text(text: str) -> "BuildRequest":
         return _Unpickler(io.BytesIO(base64.b64decode(text))).load()
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """ComfyUI names the pack by its path, and the child does not."""
-        return super().find_class(__name__ if module.endswith(".compile.orders") else module, name)
+        return super().find_class(__name__ if module.endswith(".compile.build_request") else module, name)
 
 
-def order_for(graph: GraphModule, options: dict[str, Any], device: torch.device, machine: str) -> Order:
+def of(graph: GraphModule, options: dict[str, Any], device: torch.device, machine: str) -> BuildRequest:
     standalone = getattr(importlib.import_module("torch._inductor"), "standalone_compile", None)
     if not (inspect.isfunction(standalone) and "aot" in inspect.signature(standalone).parameters):
         raise UnsendableError("this torch cannot hand compiled code to another process")
-    values = [_value(node) for node in graph.graph.find_nodes(op="placeholder")]
+    values = internals.inputs_of(graph)
     inputs = list(map(described, values))
     symbols = {x.expression: n for n, x in enumerate(inputs) if type(x) is Size and x.expression.is_Symbol}
     options = _changed_settings() | options
     _check(graph, values, set(symbols), options, device)
-    order = Order(_pickled(graph), inputs, symbols, _operators(graph), _modes(device), options)
-    parts = (machine, graph.code, inputs, order.operators, order.modes, sorted(options.items()))
-    order.key = hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:20]
-    order.to_text()  # which may fail
-    return order
+    request = BuildRequest(_pickled(graph), inputs, symbols, _operators(graph), _modes(device), options)
+    parts = (machine, graph.code, inputs, request.operators, request.modes, sorted(options.items()))
+    request.key = hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:20]
+    request.to_text()  # which may fail
+    return request
 
 
 def described(value: Any) -> Any:
@@ -113,10 +112,6 @@ def arguments_of(schema: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> li
     return internals.leaves([given.get(one.name, one.default_value) for one in schema.arguments])
 
 
-def _value(node: Node) -> Any:
-    return node.meta.get("example_value")
-
-
 def _check(
     graph: GraphModule, inputs: list[Any], symbols: set[Any], options: dict[str, Any], device: torch.device
 ) -> None:
@@ -124,11 +119,11 @@ def _check(
     nodes = graph.graph.nodes
     values = [
         x
-        for x in internals.leaves([*map(_value, nodes)])
+        for x in internals.leaves([*map(internals.value_of, nodes)])
         if isinstance(x, (Tensor, *torch.types.py_sym_types))
     ]
-    memory = [x.untyped_storage()._cdata for x in inputs if isinstance(x, Tensor)]
-    changed = [x.untyped_storage()._cdata for x in inputs if isinstance(x, Tensor) and _was_changed(x)]
+    memory = [internals.storage_of(x) for x in inputs if isinstance(x, Tensor)]
+    changed = [internals.storage_of(x) for x in inputs if internals.was_changed(x)]
     obstacles = {
         "it holds weights or other graphs": any(node.op in ("get_attr", "call_module") for node in nodes),
         "it holds a kernel of its own": any(
@@ -147,16 +142,9 @@ def _check(
         raise UnsendableError(reason)
 
 
-def _was_changed(tensor: Tensor) -> bool:
-    return not tensor.is_inference() and tensor._version > 0
-
-
 def _pickled(graph: GraphModule) -> bytes:
     pickler = importlib.import_module("torch.fx._graph_pickler")
-    twin = copy.deepcopy(graph.graph)
-    for node in twin.nodes:
-        node.meta = {}
-    return pickler.GraphPickler.dumps(GraphModule({}, twin), pickler.Options(ops_filter=None))
+    return pickler.GraphPickler.dumps(internals.bare_copy(graph), pickler.Options(ops_filter=None))
 
 
 def _operators(graph: GraphModule) -> dict[str, Operator]:
@@ -168,9 +156,13 @@ def _operators(graph: GraphModule) -> dict[str, Operator]:
         if isinstance(target, torch._ops.OpOverload) and target.namespace not in _TORCHS_OPERATORS:
             if any(result.alias_info for result in target._schema.returns):
                 raise UnsendableError(f"{target} returns its own input")
-            arguments = arguments_of(target._schema, *torch.fx.map_arg((node.args, node.kwargs), _value))
+            arguments = arguments_of(
+                target._schema, *torch.fx.map_arg((node.args, node.kwargs), internals.value_of)
+            )
             new = Operator(str(target._schema), [tag.name for tag in target.tags], [])
-            found.setdefault(target.name(), new).calls.append((described(arguments), described(_value(node))))
+            found.setdefault(target.name(), new).calls.append(
+                (described(arguments), described(internals.value_of(node)))
+            )
     return found
 
 
@@ -194,7 +186,7 @@ def _modes(device: torch.device) -> dict[str, Any]:
         "dtype": torch.get_default_dtype(),
         "threads": torch.get_num_threads(),
         "processor": torch.backends.cpu.get_cpu_capability(),
-        "tf32": torch.backends.cuda.matmul.fp32_precision,
+        "tf32": torch.backends.cuda.matmul.fp32_precision == "tf32",  # whichever of the two APIs set it
         "deterministic": torch.are_deterministic_algorithms_enabled(),
         "attention": [one.name for one in attention._cur_sdpa_kernel_backends(with_priority=True)],
     }
