@@ -18,7 +18,7 @@ LAYERS = [
     "nodes",
 ]
 RANKS = {package: rank for rank, layer in enumerate(LAYERS) for package in layer.split()}
-HOST = {"comfy", "comfy_api", "comfy_execution", "folder_paths", "server"}
+HOST = {"comfy", "comfy_api", "comfy_execution", "execution", "folder_paths", "server"}
 
 
 @pytest.mark.parametrize("package", RANKS)
@@ -67,3 +67,32 @@ def test_no_modules_import_each_other_in_a_circle():
                     needs[name].add(whole if whole in files else ".".join(base))
     assert needs["attention.guard"] >= {"attention.dispatch", "runtime.host"}
     graphlib.TopologicalSorter(needs).prepare()
+    by_folder = {}
+    for name, needed in needs.items():
+        by_folder.setdefault(_folder(name), set()).update(set(map(_folder, needed)) - {_folder(name)})
+    assert "host.jobs" in by_folder["host.compare"]
+    graphlib.TopologicalSorter(by_folder).prepare()
+
+
+def _folder(module):
+    """Such as `host.compare`. A file directly in a package stands for itself."""
+    return ".".join(module.split(".")[:2])
+
+
+def _patches(source):
+    """The lines that assign to something that was imported from ComfyUI."""
+    nodes, theirs = list(ast.walk(ast.parse(source))), set()
+    for node in nodes:
+        if isinstance(node, (ast.Import, ast.ImportFrom)) and not getattr(node, "level", 0):
+            for alias in node.names:
+                if (getattr(node, "module", None) or alias.name).split(".")[0] in {*HOST, "nodes"}:
+                    theirs.add(alias.asname or alias.name.split(".")[0])
+    changed = [n.value for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
+    changed += [n.args[0] for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) == "setattr"]
+    return [node.lineno for node in changed if ast.unparse(node).split(".")[0] in theirs]
+
+
+def test_comfyui_is_patched_only_through_the_table_of_patches():
+    assert _patches("import comfy.sd\ncomfy.sd.VAE.decode = 1\nsetattr(comfy.sd.VAE, 'encode', 1)") == [2, 3]
+    files = [*(PACK / "host").rglob("*.py"), *(PACK / "nodes").rglob("*.py")]
+    assert {path: lines for path in files if (lines := _patches(path.read_text(encoding="utf-8")))} == {}
