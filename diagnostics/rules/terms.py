@@ -7,6 +7,7 @@ from typing import Any
 from ...faults import Severity
 
 ASSEMBLE = "compile.triton_trials:assemble"
+LAUNCHER = "compile.triton_trials:launcher"
 TRIALS = "diagnostics.collect.trials:"
 
 

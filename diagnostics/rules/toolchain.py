@@ -8,7 +8,7 @@ from ...faults import Severity, builds, say
 from ..snapshot import Gpu, Snapshot, Tool
 from . import overview
 from .libraries import triton_mismatch
-from .terms import ASSEMBLE, PlannedTrial, Problem, Question
+from .terms import ASSEMBLE, LAUNCHER, PlannedTrial, Problem, Question
 
 
 def triton(snapshot: Snapshot) -> Iterator[Question]:
@@ -18,29 +18,16 @@ def triton(snapshot: Snapshot) -> Iterator[Question]:
     base, on_gpu = ["import triton", "folder temporary"], bool(gpu.device)
     headers, compiler = missing_headers(snapshot), _compiler(snapshot, "c", "c-compiler-missing")
     innocent = () if headers else ("python-headers-missing",)
-    plan = PlannedTrial(
-        "compile.triton_trials:launcher",
-        {"on_gpu": on_gpu},
-        "launcher-failed",
-        gpu=on_gpu,
-        ruled_out=innocent,
-    )
+    plan = PlannedTrial(LAUNCHER, {"on_gpu": on_gpu}, "launcher-failed", gpu=on_gpu, ruled_out=innocent)
     # Without a GPU the launcher is never cached, and only its compiler can be tried.
     needs, detail = base + ["folder triton"] * on_gpu, snapshot.tools.get("c", Tool()).path
     yield Question("launcher", say("check.launcher"), detail, (), [compiler, headers], plan, needs)
     needs = base + [f"kernel {gpu.device}"] * on_gpu
     if overview.torch_vendor(snapshot) in ("amd", "intel"):
-<<<<<<< HEAD
         if on_gpu:
-            plan, needs = PlannedTrial(ASSEMBLE, {}, "triton-broken", gpu=True), [*needs, "launcher"]
-            yield Question("assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=needs)
-=======
-        if gpu.device:
             plan = PlannedTrial(ASSEMBLE, {"capability": None}, "triton-broken", gpu=True)
-            yield Question(
-                "assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=[*needs, "launcher"]
-            )
->>>>>>> 0ded0ac (wip)
+            needs.append("launcher")
+            yield Question("assemble", say("check.triton-kernel"), gpu.name, plan=plan, needs=needs)
         return
     ptxas, answer = snapshot.tools.get("ptxas"), snapshot.answer("assemble")
     detail = say("check.ptxas-for", version=ptxas.version, target=answer.target) if ptxas and answer else ""
