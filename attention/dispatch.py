@@ -17,6 +17,7 @@ from ..runtime.status import Status
 from ..store import verdicts
 from . import timing, verifier, verify
 from .backends import pytorch
+from .backends.base import Attend
 from .call import Call, Inputs, Reason, call_of
 from .layers import Group, Layer
 from .routes import Route, Routes
@@ -48,10 +49,7 @@ class Dispatcher(Guard):
     _pass: int
 
     def __init__(
-        self,
-        on_failure: str = "fallback",
-        host: Host | None = None,
-        exact: Callable[..., Tensor] = pytorch.exact,
+        self, on_failure: str = "fallback", host: Host | None = None, exact: Attend = pytorch.exact
     ) -> None:
         self.exact, self._told = exact, -math.inf
         super().__init__(on_failure, host)
@@ -59,7 +57,7 @@ class Dispatcher(Guard):
     def serve(self, x: Inputs, low_precision: bool = True) -> Tensor | None:
         """None if the caller is to run exact attention, or a packed call's sequences one by one."""
         if comparing.active():
-            return None if x.asked and x.asked.sequences() else verify.in_windows(self.run_exact, x)
+            return None if x.asked and x.asked.sequences() else verify.in_windows(self.exact, x)
         run = self.run
         run.calls += 1
         if self._pass != run.passes:
@@ -84,9 +82,6 @@ class Dispatcher(Guard):
         if out is not None or not group.packed:
             self.count(layer.outcome)
         return out
-
-    def run_exact(self, x: Inputs) -> Tensor:
-        return self.exact(x.q, x.k, x.v, x.mask, x.causal, x.scale, x.gqa)
 
     def count(self, outcome: Served | Reason) -> Tensor | None:
         self.usage.calls[outcome] += 1
@@ -198,7 +193,7 @@ class Dispatcher(Guard):
         routes = [route for route in found if isinstance(route, Route)]
         if not (routes and self.kernel == "auto"):
             return found
-        faster = timing.fastest(self, routes, x.using(x.q, x.k, x.v), self.run_exact, self.borrows_k)
+        faster = timing.fastest(self, routes, x.using(x.q, x.k, x.v), self.exact, self.borrows_k)
         if all(route.source.kernel.exact for route in routes):
             return [*faster, *(reason for reason in found if isinstance(reason, Reason))]
         return [*faster, Reason("not-faster", say("reason.not-faster"))]

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ..faults import say
+from ..faults import Verdict, say
 from ..runtime import not_finite, operators
 from ..runtime.host import Host
-from ..store.verdicts import Verdict
 from . import op
 from .backends import choices, pytorch
+from .backends.base import Attend
 from .call import Inputs, Reason
 from .defaults import TOLERANCE, VERIFY_EVERY
 from .dispatch import TRAINING, Dispatcher
@@ -46,7 +46,7 @@ class AttentionGuard(Dispatcher):
         verify_every: int = VERIFY_EVERY,
         family: str | None = None,
         host: Host | None = None,
-        exact: Callable[..., Tensor] = pytorch.exact,
+        exact: Attend = pytorch.exact,
     ) -> None:
         if kernel not in choices():
             raise ValueError(f"kernel must be one of {', '.join(choices())}, not {kernel!r}.")
@@ -85,7 +85,7 @@ class AttentionGuard(Dispatcher):
                 return out
         elif not torch.compiler.is_compiling():
             self.count(TRAINING)
-        return pytorch.exact(query, key, value, attn_mask, is_causal, scale, enable_gqa, dropout_p)
+        return pytorch.exact(inputs, dropout_p)
 
     def take(self, x: Inputs, low_precision: bool = True) -> Tensor | None:
         """`serve`, which in compiled code is one opaque operator."""

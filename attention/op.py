@@ -21,7 +21,7 @@ def _attention(
     inputs = Inputs(q, k, v, mask, causal, scale, gqa)
     out = guard.serve(inputs, low_precision)
     if out is None:
-        out = guard.run_exact(inputs)
+        out = guard.exact(inputs)
     # Inductor asserts the layout that was promised. Models merge the heads next, which this one makes free.
     return out.transpose(1, 2).contiguous().transpose(1, 2)
 

@@ -44,15 +44,10 @@ def v_out_of_range(v: Tensor) -> bool:
 
 
 def repaired(
-    kernel: Kernel,
-    call: Call,
-    device: Device,
-    dtype: torch.dtype,
-    rescale_v: bool = False,
-    borrows_k: bool = False,
+    kernel: Kernel, call: Call, device: Device, dtype: torch.dtype, **options: bool
 ) -> tuple[Attend, tuple[str, ...]]:
     """The kernel with the repairs that this call needs, and their codes."""
-    steps = needed(kernel, call, dtype, rescale_v, borrows_k)
+    steps = needed(kernel, call, dtype, **options)
     run = kernel.load(_scale(call), call.causal, device)
     for _, wrap in steps:
         run = wrap(run)

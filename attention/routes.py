@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from ..faults import say
+from ..faults import Verdict, say
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
-from ..store.verdicts import Verdict
 from . import repairs
 from .backends.base import Attend, Kernel
 from .call import Call, Device, Reason, Terms
 from .usage import Served
+
+NO_KERNEL = Reason("not-faster", say("reason.no-kernel"))
 
 
 @dataclass(eq=False)
@@ -37,14 +38,15 @@ class Route:
     broken: Reason | None = None  # why it is given up for every layer
     speed: tuple[float, float] | None = None  # seconds for it and for exact attention, where measured
 
-    def build(self, rescale_v: bool = False, borrows_k: bool = False) -> tuple[Attend, Served]:
+    def build(self, **options: bool) -> tuple[Attend, Served]:
+        """`options` are those of `repairs.needed`."""
         kernel, device = self.source.kernel, self.source.device
         overwrites_k = not kernel.smooths_k
         attend: Attend
         if self.as_asked:
             attend, codes = lambda x: x.asked.run(overwrites_k), tuple[str, ...]()  # type: ignore[union-attr]
         else:
-            attend, codes = repairs.repaired(kernel, self.call, device, self.dtype, rescale_v, borrows_k)
+            attend, codes = repairs.repaired(kernel, self.call, device, self.dtype, **options)
         interpreted = device.interpreted and not kernel.exact
         return attend, Served(kernel.name, kernel.label, codes, interpreted, self.suspicion, self.speed)
 
@@ -72,7 +74,7 @@ class Routes:
     @property
     def reason(self) -> Reason:
         """What to say if there are none: the first that was given."""
-        return self._reason or Reason("not-faster", say("reason.no-kernel"))
+        return self._reason or NO_KERNEL
 
     def at(self, place: int) -> Route | None:
         while place >= len(self._found) and (one := next(self._more, None)):

@@ -14,7 +14,7 @@ from . import families, repairs, trial
 from .backends import candidates
 from .backends.base import Kernel
 from .call import Call, Device, Reason, Terms
-from .routes import Candidate, Route, report_failures
+from .routes import NO_KERNEL, Candidate, Route, report_failures
 
 _TRIAL_SECONDS = 180
 
@@ -122,9 +122,7 @@ class Selector:
                 absent.append((kernel, [Reason("device", say("reason.not-offered", kernel=kernel.label))]))
         report_failures(self.guard, {source.kernel.label: source.verdict for source in failed}, admitted)
         if failed or not absent:
-            return admitted, _does_not_work(failed[0]) if failed else Reason(
-                "not-faster", say("reason.no-kernel")
-            )
+            return admitted, _does_not_work(failed[0]) if failed else NO_KERNEL
         kernel, reasons = min(absent, key=lambda pair: _distance(*pair))
         reason = Reason(reasons[0].code, join(", and ", (reason.text for reason in reasons)))
         if not admitted and self.choice != "auto":

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from ..faults import errors, say
+from ..faults import Verdict, errors, say
 from ..runtime import not_finite
 from ..runtime.guard import Guard
 from ..runtime.path import Failure
 from ..runtime.run import FOUND_LATE
 from ..runtime.timing import timed
-from ..store.verdicts import Verdict
 from . import repairs, verify
 from .call import Inputs, Reason
 from .defaults import TOLERANCE
@@ -60,7 +59,7 @@ class Verification:
         layer, x, kernel = self.layer, self.x, route.source.kernel
         if kernel.half_v and not (route.as_asked or layer.rescale_v):
             layer.rescale_v = repairs.v_out_of_range(x.v)
-        attend, layer.outcome = route.build(layer.rescale_v, self.borrows_k)
+        attend, layer.outcome = route.build(rescale_v=layer.rescale_v, borrows_k=self.borrows_k)
         # FP4 is coarser than the default allows, and under the shield the user has no input to say so.
         layer.attend, layer.path = attend, route.source
         layer.limit = self.tolerance or max(TOLERANCE, kernel.trial_tolerance)
@@ -97,17 +96,14 @@ class Verification:
         # A model's first call sees little but the latent, so the step before has spoiled that.
         if self.opens_step and run.not_finite and len({n for some in bad.values() for n in some}) == len(x.q):
             not_finite.report(guard, "The sampler", [1], 1, lambda: run.not_finite[0])
-        said += f", in call {self.layer.group.calls} of its kind" + f" in step {run.number}" * bool(
-            run.number
-        )
+        step = f" in step {run.number}" if run.number else ""
+        said += f", in call {self.layer.group.calls} of its kind{step}"
         guard.withdraw(FOUND_LATE)
         if not run.not_finite:
             run.not_finite.append(f"It was first seen where {said}.")
             guard.note(self.layer.path.subject.label, Verdict(not_finite.IN_THE_INPUT, said))
-        self.layer.attend, self.layer.outcome = (
-            None,
-            Reason("input-not-finite", say("reason.input-not-finite")),
-        )
+        self.layer.attend = None
+        self.layer.outcome = Reason("input-not-finite", say("reason.input-not-finite"))
         return True
 
     def _wrong(self, route: Route, error: float) -> None:

@@ -51,7 +51,7 @@ def reference(inputs: Inputs) -> Reference:
         grouped = (batch, k.shape[1], -1)
         if mask is not None and heads != k.shape[1] and (by_query or mask.shape[-3:-2].numel() > 1):
             mask = mask.expand(*part.shape, keys).reshape(*grouped, keys)
-        out = pytorch.exact(q.reshape(*grouped, q.shape[3]), k, v, mask, False, inputs.scale, False)
+        out = pytorch.exact(Inputs(q.reshape(*grouped, q.shape[3]), k, v, mask, scale=inputs.scale))
         parts.append(out.reshape(q.shape).float())
     return Reference(rows, torch.cat(parts, 2))
 

@@ -34,17 +34,6 @@ class Block(nn.Module):
         return x + 4 * self.mix(x)
 
 
-class Model(nn.Module):
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.blocks = nn.ModuleList(Block() for _ in range(count))
-
-    def forward(self, x: Tensor) -> Tensor:
-        for block in self.blocks:
-            x = block(x)
-        return x
-
-
 def peak_megabytes(work: Callable[[], object], trace: Path) -> float:
     with torch.profiler.profile(profile_memory=True) as profile:
         work()
@@ -63,7 +52,7 @@ def added_seconds(model: nn.Module, x: Tensor) -> float:
 
 
 def measure(blocks: int, tokens: int, trace: Path) -> tuple[object, ...]:
-    model = guarded_compile(Model(blocks).bfloat16(), on_failure="stop")
+    model = guarded_compile(nn.Sequential(*(Block() for _ in range(blocks))).bfloat16(), on_failure="stop")
     # The models share one graph, so each takes sizes that no other has had verified.
     sizes = (torch.randn(2, tokens + extra, WIDTH).bfloat16() for extra in range(blocks, blocks + 11))
     model(next(sizes))
@@ -85,14 +74,6 @@ if __name__ == "__main__":
             measure(*size, Path(home, "trace.json"))
             for size in ((4, 1024), (40, 1024), (4, 10240), (4, 102400))
         ]
-    header = (
-        "Blocks",
-        "Tokens",
-        "Added, ms",
-        "Input, MB",
-        "Eager, MB",
-        "Verified, MB",
-        "Settled, MB",
-        "Bound, MB",
-    )
+    sizes = (f"{name}, MB" for name in ("Input", "Eager", "Verified", "Settled", "Bound"))
+    header = ("Blocks", "Tokens", "Added, ms", *sizes)
     print(common.machine(), "", common.table(header, rows), sep="\n")

@@ -8,6 +8,7 @@ those figures say nothing of speed.
 """
 
 import argparse
+import functools
 import os
 import subprocess
 import sys
@@ -107,31 +108,21 @@ class Block(nn.Module):
     def __init__(self, heads: int) -> None:
         super().__init__()
         width = 128 * heads
+        self.attend: Attend = exact
         self.heads, self.norm = heads, nn.LayerNorm(width)
         self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.mix = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width))
 
-    def forward(self, x: Tensor, attend: Attend) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        x = x + self.out(attend(q, k, v).transpose(1, 2).flatten(2))
+        x = x + self.out(self.attend(q, k, v).transpose(1, 2).flatten(2))
         return x + self.mix(self.norm(x))
-
-
-class Blocks(nn.Module):
-    def __init__(self, blocks: list[nn.Module]) -> None:
-        super().__init__()
-        self.blocks = nn.ModuleList(blocks)
-
-    def forward(self, x: Tensor, attend: Attend) -> Tensor:
-        for block in self.blocks:
-            x = block(x, attend)
-        return x
 
 
 def block_rows() -> list[tuple[object, ...]]:
     heads, tokens, count = (24, 4608, 8) if GPU else (1, 128, 2)  # Flux's width
     dtype = torch.bfloat16 if GPU else torch.float32
-    model = Blocks([Block(heads) for _ in range(count)]).to(DEVICE, dtype)
+    model = nn.Sequential(*(Block(heads) for _ in range(count))).to(DEVICE, dtype)
     x = torch.randn(1, tokens, 128 * heads, device=DEVICE, dtype=dtype)
     guarded = guarded_compile(model)
     ways: dict[str, tuple[nn.Module, Attend]] = {
@@ -139,17 +130,18 @@ def block_rows() -> list[tuple[object, ...]]:
         for name, attend in contenders(128).items()
         if GPU or "bare" not in name
     }
-    ways["torch.compile"] = Blocks([torch.compile(block, dynamic=True) for block in model.blocks]), exact
+    ways["torch.compile"] = nn.Sequential(*(torch.compile(block, dynamic=True) for block in model)), exact
     ways["guarded compile"] = guarded, exact
     ways["both guards"] = guarded, AttentionGuard()
-    wanted = model(x, exact).float()
+    wanted = model(x).float()
     rows: list[tuple[object, ...]] = []
     baseline = 0.0
     for name, (network, attend) in ways.items():
-        step = stepping(attend, lambda network=network, attend=attend: network(x, attend))  # type: ignore[misc]
-        milliseconds, peak = measure(step)
+        for block in model:
+            block.attend = attend
+        milliseconds, peak = measure(stepping(attend, functools.partial(network, x)))
         baseline = baseline or milliseconds
-        error = difference([network(x, attend).float()], [wanted.float()])
+        error = difference([network(x).float()], [wanted.float()])
         ran = guarded.status().summary.splitlines()[0] if network is guarded else ""
         rows.append(("Blocks", name, milliseconds / count, milliseconds / baseline, peak, error, ran))
     return rows

@@ -1,16 +1,15 @@
 """The compile node against plain jobs and KJNodes' node, in a real ComfyUI on the CPU.
 
-    KJNODES_DIR=<an install of ComfyUI-KJNodes> python benchmarks/host.py [part ...]
+    python benchmarks/host.py [part ...]
 
 The parts are background, peer, shield, scaling, load and soak.
-It finds ComfyUI as the host tests do. Each side has its own server, caches and temporary folder.
+It finds ComfyUI and KJNodes as the host tests do. Each side has its own server, caches and temporary folder.
 """
 
 import contextlib
 import functools
 import json
 import math
-import os
 import re
 import statistics
 import sys
@@ -24,23 +23,14 @@ import psutil
 
 sys.path.insert(0, str(common.ROOT / "tests"))
 
-from support.comfy import Comfy
+from support.comfy import Comfy, find_pack, sage_release
 from support.compiling import tool
 from support.graphs import distance, node, sampling
+from support.packs import kj_compile
 
 OURS = {"compile": node("AccelGuardCompile", wait=True)}
 NOT_WAITING = {"compile": node("AccelGuardCompile")}
-PEER = {
-    "compile": node(
-        "TorchCompileModelAdvanced",
-        **{"backend": "inductor", "fullgraph": False, "mode": "default", "dynamic": "true"},
-        **{
-            "compile_transformer_blocks_only": True,
-            "dynamo_cache_size_limit": 64,
-            "debug_compile_keys": False,
-        },
-    )
-}
+PEER = kj_compile()
 FIRST = {"width": 384, "height": 384, "tokens": 77, "steps": 4}
 NEW_SIZES = [
     [FIRST | {"width": 304 + 32 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
@@ -55,7 +45,7 @@ def server(peer: bool = False, **env: str) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as scratch:
         temp = Path(scratch, "tmp")
         temp.mkdir()
-        packs = [os.environ["KJNODES_DIR"], common.ROOT / "benchmarks/step_timer"] if peer else []
+        packs = [find_pack("ComfyUI-KJNodes"), common.ROOT / "benchmarks/step_timer"] if peer else []
         # Python keeps its bytecode, as it does for users.
         env = {"ACCELGUARD_SHIELD": "0" if peer else "1", "PYTHONDONTWRITEBYTECODE": "", **env}
         env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
@@ -187,8 +177,6 @@ def load() -> Iterator[Row]:
 
 
 def soak() -> Iterator[Row]:
-    from support.comfy import sage_release
-
     with server(TRITON_INTERPRET="1", PYTHONPATH=str(sage_release("1.0.6"))) as comfy:
         process = psutil.Process(comfy.process.pid)
 
@@ -205,21 +193,12 @@ def soak() -> Iterator[Row]:
         marks = []
         for number in range(240):
             model = ("wan", "flux")[number % 2]
-            patches = [
-                {
-                    "patch": node(
-                        "LoraLoaderModelOnly", lora_name=f"{model}.safetensors", strength_model=number / 240
-                    )
-                },
-                {"patch": node("TestPatch", kind="replace_block", amount=1 - number / 999)},
-                {"guard": node("AccelGuardAttention", kernel="sage")},
-            ][number % 3]
+            lora = node("LoraLoaderModelOnly", lora_name=f"{model}.safetensors", strength_model=number / 240)
+            block = node("TestPatch", kind="replace_block", amount=1 - number / 999)
+            patches = {"patch": (lora, block, node("AccelGuardAttention", kernel="sage"))[number % 3]}
             # Sizes that Sage declines, but for a few, since its interpreter is slow.
-            size = {
-                "width": 80 + 16 * (number % 7),
-                "height": 80 + 32 * (number % 4),
-                "tokens": 7 + number % 11,
-            }
+            width, height = 80 + 16 * (number % 7), 80 + 32 * (number % 4)
+            size = {"width": width, "height": height, "tokens": 7 + number % 11}
             size = {"width": 128, "height": 128} if number % 21 == 2 else size
             comfy.finish(sampling(model, patches | OURS, seed=number, **size))
             if number in (39, 239):
@@ -234,7 +213,7 @@ def soak() -> Iterator[Row]:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (background, peer, shield, scaling, load, soak)}
     chosen = sys.argv[1:] or list(parts)
-    if set(chosen) - set(parts) or ({"peer", "shield"} & set(chosen) and "KJNODES_DIR" not in os.environ):
+    if set(chosen) - set(parts) or ({"peer", "shield"} & set(chosen) and not find_pack("ComfyUI-KJNodes")):
         sys.exit(__doc__)
     rows = []
     for found in (found for name in chosen for found in parts[name]()):

@@ -8,7 +8,6 @@ The kernel's launch is replaced by a function that returns at once, so that only
 import functools
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +20,7 @@ import torch
 
 from accelguard import shield
 from accelguard.attention import call, verify
-from accelguard.attention.backends import base
+from accelguard.attention.backends import base, pytorch
 from accelguard.attention.guard import AttentionGuard
 from accelguard.runtime import run
 from accelguard.runtime.timing import timed
@@ -34,9 +33,7 @@ def best_microseconds(steps: dict[str, Callable[[], object]]) -> dict[str, float
     best = dict.fromkeys(steps, float("inf"))
     for _ in range(ROUNDS):
         for name, step in steps.items():
-            started = time.perf_counter()
-            step()
-            best[name] = min(best[name], (time.perf_counter() - started) / LAYERS * 1e6)
+            best[name] = min(best[name], timed(step, torch.device("cpu"))[1] / LAYERS * 1e6)
     return best
 
 
@@ -84,19 +81,17 @@ def verification() -> str:
     rows = []
     for tokens in (4096, 32760):
         q, k, v = torch.randn(3, 1, 4, tokens, 64)
-        inputs = call.Inputs(q, k, v)
-        seconds = []
-        for _ in range(9):
-            started = time.perf_counter()
-            verify.error_against(q, verify.reference(inputs))
-            seconds.append(time.perf_counter() - started)
+        x = call.Inputs(q, k, v)
+
+        def check(x: call.Inputs = x) -> None:
+            verify.error_against(x.q, verify.reference(x))
+
+        seconds = min(timed(check, q.device)[1] for _ in range(9))
         with torch.profiler.profile(profile_memory=True) as profile:
-            verify.error_against(q, verify.reference(inputs))
+            check()
         allocated = sum(max(0, event.self_cpu_memory_usage) for event in profile.events())
-        whole = timed(functools.partial(torch.nn.functional.scaled_dot_product_attention, q, k, v), q.device)[
-            1
-        ]
-        rows.append((tokens, 1e3 * min(seconds), 100 * min(seconds) / whole, allocated / 2**20))
+        _, whole = timed(functools.partial(pytorch.exact, x), q.device)
+        rows.append((tokens, 1e3 * seconds, 100 * seconds / whole, allocated / 2**20))
     return common.table(("Tokens", "Verification, ms", "Of exact attention, %", "Allocated, MB"), rows)
 
 

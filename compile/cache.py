@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import ctypes
 import functools
-import importlib.metadata
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ import uuid
 from pathlib import Path
 
 from ..faults import builds
+from ..faults.machine import version_of
 from ..store import state
 
 VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
@@ -31,7 +31,8 @@ def folder() -> str:
     default = Path(chosen).name.startswith("torchinductor_") and Path(chosen).parent == Path(
         tempfile.gettempdir()
     )
-    return os.path.abspath(chosen) if chosen and not default else str(root() / _torch_release())
+    release = ".".join(map(str, builds.numbers(version_of("torch")))) or "torch"
+    return os.path.abspath(chosen) if chosen and not default else str(root() / release)
 
 
 def problem(path: str) -> str | None:
@@ -134,11 +135,3 @@ def _temporary() -> str | None:
         return None
     atexit.register(shutil.rmtree, path, ignore_errors=True)
     return path
-
-
-@functools.cache
-def _torch_release() -> str:
-    try:
-        return ".".join(map(str, builds.numbers(importlib.metadata.version("torch"))))
-    except importlib.metadata.PackageNotFoundError:
-        return "torch"

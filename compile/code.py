@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from ..faults.messages import say
+from ..faults import say
 from ..runtime import background, child, trials
 from ..store import journal, verdicts
 from ..store.verdicts import Subject, Verdict

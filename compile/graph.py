@@ -12,8 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..faults import errors
-from ..faults.messages import say
+from ..faults import errors, say
 from ..runtime import compare, memory
 from ..runtime.guard import Guard
 from ..runtime.path import Failure

@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..faults import finding
-from ..faults.messages import join
+from ..faults import Verdict, finding, join
 from ..runtime import memory
 from ..runtime.guard import Guard
 from ..runtime.host import CHILD_BYTES, Host
@@ -20,7 +19,6 @@ from ..runtime.path import FastPath
 from ..runtime.status import Status
 from ..runtime.swapping import Swap, swapped
 from ..runtime.timing import synchronise
-from ..store.verdicts import Verdict
 from . import blocks, internals, opaque
 from .runner import Runner
 from .settings import MODES, Settings

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..runtime.host import Host
 from ..runtime.status import Status
 from .guard import CompileGuard
 
@@ -51,23 +50,11 @@ class GuardedModule(nn.Module):
         return functools.wraps(found)(functools.partial(self._call, name))
 
 
-def guarded_compile(
-    module: nn.Module,
-    *,
-    whole_model: bool = False,
-    dynamic: bool = True,
-    mode: str = "default",
-    on_failure: str = "fallback",
-    host: Host | None = None,
-    wait: bool = True,
-) -> GuardedModule:
+def guarded_compile(module: nn.Module, **options: Any) -> GuardedModule:
     """Compile the module's repeated blocks when it is first called, and run eager whatever fails.
 
-    Without `wait`, calls run uncompiled until a child process has built the code.
+    `options` are those of `CompileGuard`. Without `wait`, calls run uncompiled until the code is built.
     """
     if not isinstance(module, nn.Module):
         raise TypeError(f"guarded_compile takes a torch.nn.Module, not {type(module).__name__}.")
-    guard = CompileGuard(
-        whole_model=whole_model, dynamic=dynamic, mode=mode, on_failure=on_failure, host=host, wait=wait
-    )
-    return GuardedModule(module, guard)
+    return GuardedModule(module, CompileGuard(**options))

@@ -11,13 +11,11 @@ from typing import Any
 
 import torch
 
-from ..faults import errors
-from ..faults.messages import say
+from ..faults import Verdict, errors, say
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
 from ..runtime.run import Place
 from ..store import verdicts
-from ..store.verdicts import Verdict
 from .toolchain import Toolchain
 from .verification import WRONG, Evidence
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 
-from ..faults.messages import say
+from ..faults import Verdict, say
 from ..runtime.guard import Guard
 from ..runtime.swapping import Swap, swapped
 from ..store import verdicts
-from ..store.verdicts import Verdict
 from .blocks import Kind
 from .path import SHORT_OF_MEMORY, UNTRACEABLE, BlockPath, GraphPlace, active
 from .settings import Settings

@@ -12,12 +12,10 @@ from typing import Any
 
 import torch
 
-from ..faults import errors
-from ..faults.messages import say
+from ..faults import Verdict, errors, say
 from ..runtime import memory
 from ..runtime.swapping import unbound
 from ..store import journal
-from ..store.verdicts import Verdict
 from . import build_request, cache, internals
 from .code import Code
 from .graph import Graph, Source

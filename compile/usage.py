@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..faults.messages import join, say
+from ..faults import join, say
 from ..runtime import background
 from .path import BlockPath
 

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..faults import errors
-from ..faults.messages import say
+from ..faults import Verdict, errors, say
 from ..runtime import compare
 from ..runtime.comparing import comparison
 from ..runtime.guard import GuardError
 from ..runtime.path import WrongResultError
 from ..runtime.timing import timed
-from ..store.verdicts import Verdict
 
 SLOWER, WRONG = "compile-slower", "compile-wrong-result"
 

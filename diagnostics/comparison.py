@@ -14,6 +14,13 @@ _DRIFT = 0.03
 # Student's t at 95%, by the number of paired steps. Beyond these it is about 2.1.
 _T = {2: 12.7, 3: 4.3, 4: 3.2, 5: 2.8, 6: 2.6, 7: 2.4, 8: 2.4, 9: 2.3, 10: 2.3}
 _LOW_PSNR = 25
+_NAMES = {"attention": say("compare.attention"), "compile": say("compare.compiling")}
+_ADVICE = {
+    (True, True): say("compare.use-both"),
+    (True, False): say("compare.use-attention"),
+    (False, True): say("compare.use-compile"),
+    (False, False): say("compare.use-neither"),
+}
 
 
 @dataclass
@@ -36,22 +43,8 @@ class Variant:
 
 def judge(plain: Variant, attention: Variant, compiled: Variant) -> dict[str, Any]:
     gains = {"attention": _gain(attention, plain), "compiled": _gain(compiled, attention)}
-    use = {
-        "attention": gains["attention"]["verdict"] == "faster",
-        "compile": gains["compiled"]["verdict"] == "faster",
-    }
-    lines = [
-        _told(say("compare.attention"), gains["attention"]),
-        _told(say("compare.compiling"), gains["compiled"]),
-    ]
-    lines.append(
-        {
-            (True, True): say("compare.use-both"),
-            (True, False): say("compare.use-attention"),
-            (False, True): say("compare.use-compile"),
-            (False, False): say("compare.use-neither"),
-        }[use["attention"], use["compile"]]
-    )
+    use = {name: gain["verdict"] == "faster" for name, gain in zip(_NAMES, gains.values(), strict=True)}
+    lines = [*map(_told, _NAMES.values(), gains.values()), _ADVICE[use["attention"], use["compile"]]]
     chosen = compiled if all(use.values()) else attention if use["attention"] else None
     if chosen and chosen.psnr is not None and chosen.psnr < _LOW_PSNR:
         lines.append(say("compare.picture-changes"))
@@ -98,22 +91,16 @@ def _gain(new: Variant, old: Variant) -> dict[str, Any]:
     """Step is set against step, since two samplers of one workflow may work at different sizes."""
     shared = [key for key in new.steps if key in old.steps]
     if not new.accelerated or len(shared) < 2:
-        return {
-            "verdict": "too few steps" if new.accelerated else "did not run",
-            "saved": None,
-            "repaid_after": None,
-        }
+        verdict = "too few steps" if new.accelerated else "did not run"
+        return {"verdict": verdict, "saved": None, "repaid_after": None}
     saved = [old.steps[key] - new.steps[key] for key in shared]
     before = statistics.fmean(old.steps[key] for key in shared)
     mean = statistics.fmean(saved)
     noise = max(_T.get(len(saved), 2.1) * statistics.stdev(saved) / math.sqrt(len(saved)), _DRIFT * before)
     verdict = "within the noise" if abs(mean) <= noise else "faster" if mean > 0 else "slower"
     cost = new.trial_seconds + new.compile_seconds
-    return {
-        "verdict": verdict,
-        "saved": mean / before,
-        "repaid_after": math.ceil(cost / mean) if verdict == "faster" else None,
-    }
+    repaid = math.ceil(cost / mean) if verdict == "faster" else None
+    return {"verdict": verdict, "saved": mean / before, "repaid_after": repaid}
 
 
 def _told(what: str, gain: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from ..faults import InputError
+from ..faults import InputError, users_file
 from ..store.typed import decode
 from .report.redact import redact
 from .snapshot import Snapshot
@@ -29,42 +29,38 @@ def check_target(path: str) -> None:
 def save(snapshot: Snapshot, path: str) -> None:
     # Plain ASCII survives being opened and saved again in any code page.
     text = json.dumps({_MARK: FORMAT, **redact(dataclasses.asdict(snapshot))}, indent=1)
-    try:
+    with users_file("write", path):
         Path(path).write_text(text + "\n", encoding="ascii")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def load(path: str) -> Snapshot:
-    try:
-        with open(path, "rb") as file:
-            raw = file.read(_LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    again = "Make one with doctor's `--save FILE`, and send the file itself."
+    with users_file("read", path), open(path, "rb") as file:
+        raw = file.read(_LARGEST + 1)
+
+    def refused(what: str) -> InputError:
+        return InputError(
+            f"{path} is {what}. Make one with doctor's `--save FILE`, and send the file itself."
+        )
+
     if len(raw) > _LARGEST:
-        raise InputError(f"{path} is too large to be a snapshot. {again}")
+        raise refused("too large to be a snapshot")
     try:
         # No rule reads what is not ASCII.
         data = json.loads(_unfenced(raw.decode(json.detect_encoding(raw), "replace")))
     except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not a whole snapshot: it is not valid JSON ({error}). {again}"
-        ) from error
+        raise refused(f"not a whole snapshot: it is not valid JSON ({error})") from error
     if not isinstance(data, dict) or _MARK not in data:
-        what = (
-            "a report, not a snapshot" if isinstance(data, dict) and "findings" in data else "not a snapshot"
-        )
-        raise InputError(f"{path} is {what}. {again}")
+        is_report = isinstance(data, dict) and "findings" in data
+        raise refused("a report, not a snapshot" if is_report else "not a snapshot")
     if data[_MARK] != FORMAT:
         given = json.dumps(data[_MARK])[:20]
         raise InputError(f"{path} is in snapshot format {given}. This AccelGuard reads {FORMAT}: update it.")
     try:
         snapshot = decode(Snapshot, data)
-        if not (snapshot.system.name or snapshot.gaps):
-            raise ValueError("system.name is missing")
     except ValueError as error:
-        raise InputError(f"{path} is a damaged snapshot: {error}. {again}") from error
+        raise refused(f"a damaged snapshot: {error}") from error
+    if not (snapshot.system.name or snapshot.gaps):
+        raise refused("a damaged snapshot: system.name is missing")
     return snapshot
 
 

@@ -1,5 +1,6 @@
 """Read an exception: its whole chain as text, and the kinds that no guard may swallow."""
 
+import contextlib
 import re
 import traceback
 from collections.abc import Iterator
@@ -25,6 +26,15 @@ _PASSING = re.compile(
 
 class InputError(ValueError):
     """What the user gave or asked for cannot be used. The message is a whole sentence for them."""
+
+
+@contextlib.contextmanager
+def users_file(verb: str, path: str) -> Iterator[None]:
+    """Around reading or writing a file that the user has named."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot {verb} {path}: {error.strerror or error}.") from error
 
 
 def chain(error: BaseException) -> Iterator[BaseException]:

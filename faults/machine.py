@@ -63,11 +63,11 @@ def _python_kind() -> str:
 
 def _libraries() -> dict:
     tritons = ("triton_windows", "triton", "pytorch_triton", "triton_rocm", "pytorch_triton_rocm")
-    torch = str(getattr(sys.modules.get("torch"), "__version__", "")) or _version("torch")
-    return {"torch": torch, "triton": _version(*tritons), "sage": _version("sageattention")}
+    torch = str(getattr(sys.modules.get("torch"), "__version__", "")) or version_of("torch")
+    return {"torch": torch, "triton": version_of(*tritons), "sage": version_of("sageattention")}
 
 
-def _version(*projects: str) -> str:
+def version_of(*projects: str) -> str:
     return next((one.version for name in projects for one in importlib.metadata.distributions(name=name)), "")
 
 

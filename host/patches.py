@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .. import shield
+from .. import shield, vae
 from ..store import settings
 from . import switches
 from .jobs import ending, nodes
@@ -46,7 +46,7 @@ PATCHES = (
     Patch("comfy.utils.ProgressBar.update_absolute", GUARDING, steps.progress),
     # The switches for every model and every VAE.
     Patch("comfy.samplers.CFGGuider.sample", GUARDING - {"shield"}, switches.sample),
-    *(Patch(f"comfy.sd.VAE.{name}", frozenset({"vae"}), switches.code) for name in switches.VAE_METHODS),
+    *(Patch(f"comfy.sd.VAE.{name}", frozenset({"vae"}), switches.code) for name in vae.METHODS),
 )
 
 

@@ -13,8 +13,6 @@ from ..store import settings
 from .jobs import prompts
 from .jobs.node_status import host_of_running_node
 
-VAE_METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
-
 
 def sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
     model = guider.model_patcher

@@ -47,25 +47,11 @@ class AccelGuardCompile(io.ComfyNode):
         )
 
     @classmethod
-    def execute(
-        cls,
-        model: Any,
-        scope: str = "blocks",
-        sizes: str = "any",
-        mode: str = "default",
-        on_failure: str = "fallback",
-        wait: bool = False,
-    ) -> io.NodeOutput:
+    def execute(cls, model: Any, scope: str = "blocks", sizes: str = "any", **options: Any) -> io.NodeOutput:
         from ..compile.guard import CompileGuard
         from ..host.sampling import compile
 
         patches.for_a_node()
-        guard = CompileGuard(
-            whole_model=scope == "whole model",
-            dynamic=sizes == "any",
-            mode=mode,
-            on_failure=on_failure,
-            host=node_status.host_for(cls.hidden.unique_id),
-            wait=wait,
-        )
+        options = {"wait": False, **options, "whole_model": scope == "whole model", "dynamic": sizes == "any"}
+        guard = CompileGuard(**options, host=node_status.host_for(cls.hidden.unique_id))
         return io.NodeOutput(compile.guarded_clone(model, guard))

@@ -3,11 +3,11 @@
 import atexit
 import threading
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..store.verdicts import Verdict
+from ..faults import Verdict
 from . import memory
 from .child import TICK, Child, Outcome, Setting
 from .path import TrialPlan
@@ -86,18 +86,9 @@ class Scheduler:
             self._changed.notify_all()
         return task
 
-    def run(
-        self,
-        target: str,
-        arguments: Mapping[str, Any] | None = None,
-        *,
-        timeout: float,
-        python: str | None = None,
-        env: Mapping[str, str] | None = None,
-        waiting: Callable[[], object] | None = None,
-    ) -> Outcome:
-        """Do one `Child.call` now, and wait for it. `env` adds to this process's variables."""
-        task = Task(uuid.uuid4().hex, TrialPlan(target, arguments or {}, timeout, env), python=python)
+    def run(self, *plan: Any, python: str | None = None, waiting: Any = None, **more: Any) -> Outcome:
+        """Do one `TrialPlan`, given by its fields, now and wait for it."""
+        task = Task(uuid.uuid4().hex, TrialPlan(*plan, **more), python=python)
         return self.start(task).wait(waiting or (lambda: None))
 
     def unfinished(self) -> list[Task]:
@@ -196,10 +187,6 @@ def _call(child: Child, task: Task) -> Outcome:
 
 # The process's own, as `random` has one.
 _scheduler = Scheduler()
-start, run, unfinished, drop_all = (
-    _scheduler.start,
-    _scheduler.run,
-    _scheduler.unfinished,
-    _scheduler.drop_all,
-)
+start, run = _scheduler.start, _scheduler.run
+unfinished, drop_all = _scheduler.unfinished, _scheduler.drop_all
 atexit.register(drop_all)

@@ -2,9 +2,8 @@
 
 import re
 
-from ..faults import errors, recognise
+from ..faults import Verdict, errors, recognise
 from ..faults.exits import decode_exit
-from ..store.verdicts import Verdict
 from .child import RUNNING, Outcome
 
 _CRASHES = ("native-crash", "stack-overflow-crash")

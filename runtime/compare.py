@@ -50,7 +50,7 @@ def difference(actual: Sequence[Any], expected: Sequence[Any]) -> float:
 def same(a: Tensor, b: Tensor) -> bool:
     """NaN equals NaN here."""
     return all(
-        torch.equal(x, y) or bool(((x == y) | ((x != x) & (y != y))).all()) for x, y in _slices(a, b, a.ndim)
+        torch.equal(x, y) or bool(((x == y) | ((x != x) & (y != y))).all()) for x, y in slices(a, b, a.ndim)
     )
 
 
@@ -64,7 +64,7 @@ def movement(results: Iterable[Any], inputs: Iterable[Tensor]) -> float:
         for after in results:
             if _is_real(after) and _is_real(before) and after.shape == before.shape:
                 start = _token_start(after)
-                moved, size = _norms(*next(_slices(before, after, start)), start)[0]
+                moved, size = _norms(*next(slices(before, after, start)), start)[0]
                 shares.append(float((moved / size).nan_to_num(1.0).median()))
     return min(shares)
 
@@ -84,7 +84,7 @@ def _error(actual: Any, expected: Any) -> float:
         return 0.0 if same(actual, expected) else math.inf
     start = _token_start(expected)
     tokens, channels = [], torch.zeros(())
-    for pair in _slices(actual, expected, start):
+    for pair in slices(actual, expected, start):
         by_token, by_channel = _norms(*pair, start)
         tokens.append(by_token)
         channels = channels.hypot(by_channel)
@@ -100,7 +100,7 @@ def _token_start(tensor: Tensor) -> int:
     return next((dim for dim in range(tensor.ndim - 1, 0, -1) if math.prod(tensor.shape[dim:]) >= _FEWEST), 0)
 
 
-def _slices(a: Tensor, b: Tensor, whole_from: int) -> Iterator[tuple[Tensor, Tensor]]:
+def slices(a: Tensor, b: Tensor, whole_from: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Matching parts, on `a`'s device. Dimensions from `whole_from` on stay whole, unless that is 0."""
     dim = next((dim for dim in range(whole_from or a.ndim) if a.size(dim) > 1), None)
     if dim is None or a.numel() <= SLICE:
@@ -108,7 +108,7 @@ def _slices(a: Tensor, b: Tensor, whole_from: int) -> Iterator[tuple[Tensor, Ten
         return
     step = max(1, SLICE * a.size(dim) // a.numel())
     for x, y in zip(a.split(step, dim), b.split(step, dim), strict=True):
-        yield from _slices(x, y, whole_from)
+        yield from slices(x, y, whole_from)
 
 
 def _norms(actual: Tensor, expected: Tensor, start: int) -> tuple[Tensor, Tensor]:

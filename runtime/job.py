@@ -6,29 +6,22 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..faults import Finding, join, say
-from ..faults.records import SEVERITIES
+from ..faults import SEVERITIES, Finding, join, say
 from .status import Ending, State, Status, state_of
 
 
 class Usage:
-    """What one guard counts over a job. This one counts only the results that a fast path gave."""
+    """What one guard counts over a job, which for this one is nothing."""
 
     idle = say("job.idle")
-
-    def __init__(self) -> None:
-        self.results = 0
-
-    @property
-    def in_use(self) -> bool:
-        return self.results > 0
+    in_use = False
 
     def figures(self) -> dict[str, Any]:
-        return {"results": self.results}
+        return {}
 
     def summary(self) -> str:
         """Empty if there is nothing to tell."""
-        return say("job.results", count=self.results) if self.in_use else ""
+        return ""
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..store.verdicts import Verdict
+from ..faults import Verdict
 from .guard import Guard
 
 ALL_ITEMS, SOME_ITEMS = "sampler-not-finite", "batch-item-not-finite"

@@ -19,11 +19,11 @@ class FastPath:
 
 
 class TrialPlan(NamedTuple):
-    """The arguments of `background.run`."""
+    """Work for a child process. `env` adds to this process's variables."""
 
     target: str
-    arguments: Mapping[str, Any]
-    timeout: float
+    arguments: Mapping[str, Any] = {}
+    timeout: float = 120
     env: Mapping[str, str] | None = None
     meanwhile: Callable[[], object] = lambda: None  # work for this process, called many times as it waits
     room_on: Any = None  # a device to make room on first

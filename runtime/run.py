@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from ..store.verdicts import Verdict
+from ..faults import Verdict
 from .path import FastPath
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from ..faults import CATALOGUE, Finding
-from ..faults.messages import rewritten
+from ..faults import CATALOGUE, Finding, rewritten
 from .status import Status
 
 CUT = "<text>"

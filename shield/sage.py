@@ -98,7 +98,7 @@ class Request:
             return self._one_by_one(guard)
         else:
             self.given = None
-            out = exact(x.q, x.k, x.v, x.mask, x.causal, x.scale, x.gqa, dropout) if out is None else out
+            out = exact(x, dropout) if out is None else out
             out = self._to_callers_layout(out).contiguous()  # as Sage's is, and callers take a `view` of it
         return (out, log_sums(x)) if self.options.get("return_lse") and type(out) is not tuple else out
 

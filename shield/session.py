@@ -75,8 +75,8 @@ class Session:
 
     def let_through(self, kind: type[G], error: Exception, original: Callable[[], T]) -> T:
         """After an error in the shield. If the original call raises too, the error was the call's own."""
+        from ..faults import Verdict
         from ..runtime.guard import GuardError
-        from ..store.verdicts import Verdict
 
         if errors.is_cancel(error) or errors.is_out_of_memory(error) or isinstance(error, GuardError):
             raise error

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..faults import Verdict
 from .state import text_of
-from .verdicts import Verdict
 
 STOPPED = "stopped-during-first-run"
 UNTRACED = "ended-without-trace"

@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..faults import CATALOGUE, errors, join, say
-from ..faults.messages import rewritten
+from ..faults import CATALOGUE, Verdict, errors, join, rewritten, say
 from ..runtime.guard import Guard
 from ..runtime.host import Host
 from ..runtime.path import Failure, WrongResultError
 from ..runtime.timing import synchronise
-from ..store.verdicts import Verdict
 from . import STEPS, ladder, library
 from .call import Plan, VAECall, is_finite
 from .history import FATAL, UNTRIED, History

@@ -100,6 +100,9 @@ class Kernel:
         """The library's own word on this machine. It imports the library, so only the trial asks."""
         return True
 
+    def imported(self, part: str = "") -> Any:
+        return importlib.import_module(self.module + part)
+
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         raise NotImplementedError
 

@@ -1,7 +1,5 @@
 """Comfy Kitchen's INT8 attention, which ships with ComfyUI 0.33."""
 
-import importlib
-
 import torch
 from torch import Tensor
 
@@ -26,11 +24,11 @@ class Kitchen(Kernel):
 
     def offered(self) -> bool:
         # Older releases lack the kernel, and on AMD it needs RDNA3.
-        available = getattr(importlib.import_module(self.module), "int8_attention_is_available", None)
+        available = getattr(self.imported(), "int8_attention_is_available", None)
         return bool(available and available())
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        kitchen = importlib.import_module(self.module)
+        kitchen = self.imported()
 
         def run(x: Inputs) -> Tensor:
             if x.let_go is None:

@@ -30,19 +30,10 @@ def one_dtype(
     return q.to(dtype), k.to(dtype), v.to(dtype), mask
 
 
-def exact(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None,
-    causal: bool,
-    scale: float | None,
-    gqa: bool,
-    dropout: float = 0.0,
-) -> Tensor:
-    if q.dtype == k.dtype == v.dtype:
-        return _attention(q, k, v, mask, dropout, causal, scale=scale, enable_gqa=gqa)
-    return exact(*one_dtype(q, k, v, mask), causal, scale, gqa, dropout).to(q.dtype)
+def exact(x: Inputs, dropout: float = 0.0) -> Tensor:
+    if x.q.dtype == x.k.dtype == x.v.dtype:
+        return _attention(x.q, x.k, x.v, x.mask, dropout, x.causal, scale=x.scale, enable_gqa=x.gqa)
+    return exact(Inputs(*one_dtype(x.q, x.k, x.v, x.mask), x.causal, x.scale, x.gqa), dropout).to(x.q.dtype)
 
 
 def log_sums(x: Inputs) -> Tensor:
@@ -84,7 +75,7 @@ class Backend(Kernel):
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         def run(x: Inputs) -> Tensor:
             with sdpa_kernel(self.backend):
-                return exact(x.q, x.k, x.v, x.mask, causal, scale, x.q.shape[1] != x.k.shape[1])
+                return exact(Inputs(x.q, x.k, x.v, x.mask, causal, scale, x.q.shape[1] != x.k.shape[1]))
 
         return run
 

@@ -1,7 +1,5 @@
 """SageAttention 1.x: Triton kernels with INT8 scores."""
 
-import importlib
-
 import torch
 
 from ...faults import say
@@ -44,7 +42,7 @@ class Sage1(Kernel):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage = importlib.import_module(self.module)
+        sage = self.imported()
         options = {"is_causal": causal, "smooth_k": False} | ({"sm_scale": scale} if self.takes_scale else {})
         return lambda x: call_sage(sage.sageattn, x, self.takes_layout, **options)
 

@@ -1,6 +1,5 @@
 """SageAttention 2's named kernels. Its own `sageattn()` is not used: it drops masks and hides its choice."""
 
-import importlib
 import math
 import re
 from collections.abc import Mapping
@@ -32,7 +31,7 @@ class _Sage2(Kernel):
         return _WINDOWS_WHEEL.search(self.version or "")
 
     def offered(self) -> bool:
-        return bool(getattr(importlib.import_module(f"{self.module}.core"), self.built_flag, True))
+        return bool(getattr(self.imported(".core"), self.built_flag, True))
 
     def runs_on(self, device: Device) -> bool:
         return device.capability in self.capabilities
@@ -45,7 +44,7 @@ class _Sage2(Kernel):
         return {}
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage, function = importlib.import_module(self.module), self.function
+        sage, function = self.imported(), self.function
         options: dict[str, Any] = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
         return lambda x: call_sage(getattr(sage, function), x, **options)
 
@@ -124,7 +123,7 @@ class Sage2Triton(_Sage2):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage, function = importlib.import_module(self.module), self.function
+        sage, function = self.imported(), self.function
 
         def run(x: Inputs) -> Tensor:
             kernel, mask = getattr(sage, function), x.mask

@@ -1,7 +1,5 @@
 """SageAttention 3: FP4, for Blackwell."""
 
-import importlib
-
 from ...runtime.swapping import unshielded
 from ..call import Device
 from .base import Attend, Kernel
@@ -23,7 +21,7 @@ class Sage3(Kernel):
         return device.capability in (120, 121)
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage = importlib.import_module(self.module)
+        sage = self.imported()
         # A mean per block of queries needs memory that grows with the square of the tokens.
         return lambda x: unshielded(sage.sageattn3_blackwell)(
             x.q, x.k, x.v, is_causal=causal, per_block_mean=False

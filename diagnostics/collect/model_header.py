@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, BinaryIO
 
-from ...faults import InputError
+from ...faults import InputError, users_file
 from ..snapshot import Model
 
 BITS = {
@@ -31,15 +31,12 @@ class _DamageError(Exception):
 def read(path: str) -> Model:
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path} is not a file. Give --model the .safetensors file itself.")
-    try:
-        with open(path, "rb") as file:
-            model = Model(os.path.abspath(path), os.fstat(file.fileno()).st_size)
-            try:
-                _fill(model, file)
-            except _DamageError as damage:
-                model.damage, model.dtypes = str(damage), {}
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    with users_file("read", path), open(path, "rb") as file:
+        model = Model(os.path.abspath(path), os.fstat(file.fileno()).st_size)
+        try:
+            _fill(model, file)
+        except _DamageError as damage:
+            model.damage, model.dtypes = str(damage), {}
     return model
 
 

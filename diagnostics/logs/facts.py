@@ -58,10 +58,7 @@ def machine_of(text: str) -> Machine:
         shell=_shell(text, system, kind),
         wsl=wsl and system != "windows",
         torch=_last(text, rf"(?i)torch version{_IS}{_VERSION}") or torch,
-        triton=_last(
-            text,
-            rf"(?i)(?<!requires )\btriton(?:[-_]windows)?{_HAS_VERSION}",
-        ),
+        triton=_last(text, rf"(?i)(?<!requires )\btriton(?:[-_]windows)?{_HAS_VERSION}"),
         sage=_last(text, rf"(?i)\bsageattention{_HAS_VERSION}"),
         gpu_vendor=_vendor(text, name, arch, torch),
         gpu_name=name,

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ...faults import Finding, join, say
-from ...faults.messages import rewritten
-from ...faults.records import SEVERITIES
+from ...faults import SEVERITIES, Finding, join, rewritten, say
 from ...runtime.status import Status
 from .redact import redact, without_secrets
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ...faults.messages import rewritten
+from ...faults import rewritten
 from ...runtime.user_text import strings_in
 
 _SLASH = r"(?:\\{1,4}|/)"

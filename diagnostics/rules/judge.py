@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ...faults import CATALOGUE, Finding, Machine, finding, join, say
-from ...faults.records import SEVERITIES
+from ...faults import CATALOGUE, SEVERITIES, Finding, Machine, finding, join, say
 from ...runtime import causes
 from ...runtime.child import Outcome
 from ..report import Check, Report

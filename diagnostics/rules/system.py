@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...faults import say, shell
-from ...faults.records import SEVERITIES
+from ...faults import SEVERITIES, say, shell
 from ..snapshot import Folder, Snapshot
 from . import overview
 from .terms import Problem, Question, size

@@ -4,8 +4,7 @@ import ntpath
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...faults import Machine, builds, shell
-from ...faults.messages import rewritten, say
+from ...faults import Machine, builds, rewritten, say, shell
 from ..report import runnable
 from ..report.redact import redact
 from ..rules import abilities, judge, overview

@@ -4,7 +4,7 @@ import ntpath
 import re
 from pathlib import Path
 
-from ...faults import InputError, say, shell
+from ...faults import InputError, say, shell, users_file
 from ...runtime import child
 from ..snapshot import Snapshot
 from .plan import Plan
@@ -68,15 +68,13 @@ def save(plan: Plan, snapshot: Snapshot, name: str) -> None:
     file, text = Path(name), script_for(plan, snapshot)
     if plan.machine.system == "windows" and file.suffix.lower() not in (".bat", ".cmd"):
         raise InputError("A script for Windows needs a name that ends in .bat.")
-    try:
+    with users_file("write", name):
         if file.is_file() and file.stat().st_size:
             with file.open("rb") as old:
                 if MARK.encode() not in old.read(200):
                     raise InputError(f"{name} exists and is not a set-up script. Give --script another name.")
         file.write_bytes(text.encode())
         file.chmod(0o755)
-    except OSError as error:
-        raise InputError(f"Cannot write {name}: {error.strerror or error}.") from error
 
 
 def _for_cmd(path: str) -> str:

@@ -29,10 +29,7 @@ FAULTS = (
         "Run this check again with `--python` and the path of the Python that starts ComfyUI.",
     ),
     error(
-        "torch-broken",
-        "torch is installed but cannot be imported",
-        "ComfyUI cannot start.",
-        _install_torch,
+        "torch-broken", "torch is installed but cannot be imported", "ComfyUI cannot start.", _install_torch
     ),
     warning(
         "torch-wrong-vendor",
@@ -108,11 +105,7 @@ FAULTS = (
         "It fails to load, or runs in another type, which can be slow or give a black picture.",
         "Use an fp16 or GGUF file of the same model. If torch lacks the type, update torch.",
     ),
-    note(
-        "model-not-checked",
-        "This model is not a safetensors file",
-        "Only its size was checked.",
-    ),
+    note("model-not-checked", "This model is not a safetensors file", "Only its size was checked."),
     warning(
         "check-failed",
         "One of doctor's own checks could not be made",

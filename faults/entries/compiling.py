@@ -58,7 +58,7 @@ FAULTS = (
         certain("has no attribute", line=rf"{_TRITON_NAMES}' (?:object )?has no attribute"),
         certain("typeerror", line=rf"{_TRITON_NAMES}\.\w+\(\) (?:got|takes|missing)"),
         certain("must be called with a dataclass type or instance", near=r"inductor|attrsdescriptor"),
-        certain("signature keys must be string"),
+        certain("signature keys must be string", "libdevice is not defined"),
         certain(
             "unexpected keyword argument", frames=r"triton_heuristics\.py in \w*(?:compile|launcher)\w*\Z"
         ),
@@ -73,7 +73,6 @@ FAULTS = (
         ),
         likely("jitcallable", line=r"\(\) (?:got|takes|missing)|has no attribute"),
         likely("cannot set attribute 'src' directly"),
-        certain("libdevice is not defined"),
         certain("depends on triton==", line=r"torch \S+ depends", near="conflict"),
         likely(
             "got an unexpected keyword",

@@ -76,8 +76,7 @@ FAULTS = (
         "They must come from the same release and the same index as torch. ComfyUI or its audio nodes fail "
         "to start.",
         install_companions,
-        certain("could not run 'torchvision::"),
-        certain("couldn't load custom c++ ops"),
+        certain("could not run 'torchvision::", "couldn't load custom c++ ops"),
         certain("were compiled with different cuda", "could not load this library", line=_COMPANION),
         certain("partially initialized module 'torch", line="'torchvision'.*'extension'|'torchaudio'.*'lib'"),
         certain("undefined symbol", line=rf"{_COMPANION}\S*\.so", unless="image python extension"),
@@ -146,8 +145,7 @@ FAULTS = (
         certain(*status("call_requires_newer_driver", "system_driver_mismatch")),
         certain("insufficient driver", line="cuda|nvidia"),
         certain("cutensormapencode", line=r"undefined symbol|failed to retrieve|could not be located"),
-        vague("cuda_error_invalid_image"),
-        vague("a ptx jit compilation failed"),
+        vague("cuda_error_invalid_image", "a ptx jit compilation failed"),
         vague(
             "driver",
             line=rf"{RAISED}.{{0,120}}(?:nvidia|cuda) driver.{{0,40}} (?:older than|too old|outdated)",
@@ -164,9 +162,8 @@ FAULTS = (
         likely("cuda driver initialization failed"),
         likely("setting the available devices to be zero", unless="warning"),
         layer("error", line=RAISED, frames=r"torch/cuda/__init__\.py in _lazy_init\Z"),
-        vague(" 0 active drivers"),
+        vague(" 0 active drivers", "torch is not able to use gpu"),
         vague("torch.cuda.is_available() is false", line="attempting to deserialize"),
-        vague("torch is not able to use gpu"),
         vague("xpu device count is zero", severity="warning"),
         follows=(
             "driver-too-old",

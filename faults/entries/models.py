@@ -20,8 +20,7 @@ FAULTS = (
         certain(*_BAD_HEADER, line=rf"\b(?:{'|'.join(_BAD_HEADER)})\b"),
         likely("unsupported operand 60", "unsupported operand 118"),  # a web page, and a Git LFS pointer
         certain("file not fully covered"),
-        likely("pytorchstreamreader failed"),
-        likely("invalid load key"),
+        likely("pytorchstreamreader failed", "invalid load key", 'hasrecord("version")'),
         certain("the file might be corrupted", line="unexpected eof"),
         certain("invalid magic number; corrupt file"),
         certain("gguf magic invalid"),
@@ -73,7 +72,6 @@ FAULTS = (
         certain("cloned a repository without having git-lfs"),
         likely("unsupported operand ", line=r"operand (?:0|10|123)\b", near="unpickl"),
         certain("bad crc-32 for file", line=r"/data(?:/\d|\.pkl)"),
-        likely('hasrecord("version")'),
         certain("could not parse modelproto"),
         certain("model is corrupted or incomplete"),
         likely(

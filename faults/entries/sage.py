@@ -102,10 +102,9 @@ FAULTS = (
         certain(*DOES_NOT_LOAD, frames=rf"{_IN_SAGE}.*\Z", unless="triton|cuda_utils"),
         certain("can't import sageattention", line=r"dll load|\.so\b", unless="triton|cuda_utils"),
         certain("cannot import name '_", line=rf"'_(?:fused|qattn\w*)' from .{{0,40}}(?:{_SAGE})"),
-        certain("no module named 'sageattention._", "no module named 'fp4"),
+        certain("no module named 'sageattention._", "no module named 'fp4", "name '_fused' is not defined"),
         *unfit("sageattention|sageattn3"),
         certain("undefined symbol", line=r"\b_fused\.\S*so\b"),
-        certain("name '_fused' is not defined"),
         certain("partially initialized module 'sageattention'", line=r"'_(?:fused|qattn)"),
         certain("[winerror 1", line=r"winerror (?:12[67]|193|1114)\]", frames=rf"{_IN_SAGE}.*\Z"),
         # A build that fits this torch takes both of these types.
@@ -145,11 +144,10 @@ FAULTS = (
         certain("unsupported cuda architecture", line=r"architecture: ?sm"),
         certain("kernel is not available", line=r"\bsm\d+ kernel"),
         certain("name '_qattn_sm", line="is not defined"),
-        certain("only supports blackwell gpus"),
+        certain("only supports blackwell gpus", "gpus with compute capability below 8.0 are not supported"),
         likely("local variable '", line=r"'[qk]_int8'"),  # No branch took this GPU.
         likely(*NO_KERNELS, "error: named symbol not found", frames=_IN_SAGE),
         likely(*NO_KERNELS, line=_SAGE),
-        certain("gpus with compute capability below 8.0 are not supported"),
         certain("unsupported cuda architecture", near=_SAGE),
         certain("unsupported gpu", line=r"unsupported gpu\s*$", near=_SAGE),
         certain(

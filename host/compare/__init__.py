@@ -11,8 +11,7 @@ from ... import shield
 from ...diagnostics import comparison
 from ...diagnostics.comparison import Variant
 from ...diagnostics.report import status_as_data
-from ...faults import InputError, join, say
-from ...faults.messages import lines_of
+from ...faults import InputError, join, lines_of, say
 from ...store import settings
 from ..jobs import prompts
 from ..jobs.side_work import SideWork
@@ -27,7 +26,7 @@ class Comparer(SideWork):
     def __init__(self) -> None:
         super().__init__(id="", state="idle")
 
-    def start(self, prompt: Any, dry_run: bool) -> dict[str, Any]:
+    def start(self, prompt: Any = None, dry_run: bool = False) -> dict[str, Any]:
         graphs.prepared(prompt)
         # Other packs fill in wildcards and seeds here. It is done once, so that every run gets the same.
         hooked = prompt if dry_run else PromptServer.instance.trigger_on_prompt({"prompt": prompt})["prompt"]

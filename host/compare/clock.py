@@ -43,5 +43,4 @@ def one_off(job: Job) -> tuple[float, float]:
     """The seconds so far in trials, and in compiling and checking graphs."""
     entries = list(job.entries.values())
     trials = sum(entry.held.total() for entry in entries)
-    paths = [path for entry in entries if entry.guard == "compile" for path in entry.usage.paths]
-    return trials, sum(path.compile_seconds + path.verify_seconds for path in paths)
+    return trials, sum(entry.usage.overhead for entry in entries if entry.guard == "compile")

@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...diagnostics import doctor, report
-from ...faults import join, say
-from ...faults.messages import lines_of
+from ...faults import join, lines_of, say
 from ...runtime.guard import GuardError
 from ...runtime.status import Status, state_of
 from ..jobs import node_status, prompts

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from ...faults.messages import with_ids
+from ...faults import with_ids
 from ...store import jobs
 from .prompts import Prompt
 

@@ -26,16 +26,14 @@ def _plain(func: Attention) -> Attention:
     return func if getattr(func, "__name__", "") in _EXACT else stock.attention_pytorch
 
 
-def exact(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, gqa: bool
-) -> Tensor:
+def exact(x: Inputs) -> Tensor:
     """The attention that this ComfyUI would use, for timing and for use inside compiled code."""
     host = _plain(stock.optimized_attention)
     # ComfyUI's functions differ in which of these they honour.
-    if scale is not None or gqa or (mask is not None and host.__name__ != "attention_pytorch"):
-        return pytorch.exact(q, k, v, mask, causal, scale, gqa)
-    *inputs, mask = pytorch.one_dtype(q, k, v, mask)
-    return host(*inputs, q.shape[1], mask=mask, skip_reshape=True, skip_output_reshape=True).to(q.dtype)
+    if x.scale is not None or x.gqa or (x.mask is not None and host.__name__ != "attention_pytorch"):
+        return pytorch.exact(x)
+    *inputs, mask = pytorch.one_dtype(x.q, x.k, x.v, x.mask)
+    return host(*inputs, x.q.shape[1], mask=mask, skip_reshape=True, skip_output_reshape=True).to(x.q.dtype)
 
 
 def override(guard: AttentionGuard, earlier: Attention | None) -> Attention:
@@ -141,4 +139,4 @@ def _declined(func: Attention, q: Tensor, k: Tensor, v: Tensor, args: Any, kwarg
 
 def _with_pytorchs_operator(*args: Any, **kwargs: Any) -> Tensor:
     x, _, merge = _read(*args, **kwargs)
-    return _shaped(pytorch.exact(x.q, x.k, x.v, x.mask, x.causal, x.scale, x.gqa), merge)
+    return _shaped(pytorch.exact(x), merge)

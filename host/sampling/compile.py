@@ -5,7 +5,7 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 
 from ...compile.guard import CompileGuard
-from ...faults.messages import say
+from ...faults import say
 from ...runtime.swapping import Swap, swapped
 from . import compile_layers
 
@@ -33,10 +33,7 @@ def attach(model: Any, guard: CompileGuard) -> None:
         if network not in steadied:
             steadied[network] = compile_layers.steadied(network)
         layers = compile_layers.rule_for(executor.class_obj)
-        with (
-            swapped(steadied[network]),
-            guard.compiled(network, entry, layers=layers),
-        ):
+        with swapped(steadied[network]), guard.compiled(network, entry, layers=layers):
             result = executor(*args, **kwargs)
         if guard.usage.steps:
             guard.progress()

@@ -7,6 +7,7 @@ import comfy.utils
 import folder_paths
 import torch
 
+from ...runtime.compare import slices
 from ..jobs.prompts import Prompt
 
 
@@ -36,20 +37,8 @@ def _loras(job: Prompt) -> Iterator[tuple[str, str]]:
 def _holds_nan(value: Any) -> bool:
     plain = (torch.Tensor, torch.nn.Parameter)  # A quantised weight would have to be unpacked.
     tensors = (x for x in _leaves(value) if type(x) in plain and x.is_floating_point() and not x.is_meta)
-    return any(
-        bool(part.float().isnan().any() | part.float().isposinf().any())
-        for x in tensors
-        for part in _parts(x)
-    )
-
-
-def _parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Small enough to convert on a full card."""
-    return (
-        tensor.split(max(1, 2**22 * len(tensor) // tensor.numel()))
-        if tensor.ndim and tensor.numel()
-        else (tensor,)
-    )
+    parts = (part for x in tensors if x.numel() for part, _ in slices(x, x, x.ndim))  # for a full card
+    return any(not part.float().amax() < torch.inf for part in parts)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -30,12 +30,12 @@ class Page:
     """Each public method answers a route. An InputError refuses the request."""
 
     def __init__(self) -> None:
-        self._start, self._checker, self._comparer = uuid.uuid4().hex, Checker(), Comparer()
+        self._start, self.checker, self.comparer = uuid.uuid4().hex, Checker(), Comparer()
         # Read again after each job, since one that goes round a crash makes it milder.
         self._crashes = functools.lru_cache(1)(lambda changes: journal.earlier_crashes())
 
     def state(self) -> dict[str, Any]:
-        check, result = self._checker.state, self._checker.result
+        check, result = self.checker.state, self.checker.result
         return {
             "schema": 1,
             "start": self._start,
@@ -46,7 +46,7 @@ class Page:
             "recorded": records.recorder.changes,
             "background": sum(bool(task.plan.lane) for task in background.unfinished()),
             "settings": _settings(),
-            "compare": self._comparer.state,
+            "compare": self.comparer.state,
             "check": {
                 "progress": check.get("progress") and redact(check["progress"]),
                 "result": result and result.shown,
@@ -58,7 +58,7 @@ class Page:
         return {"jobs": jobs.read()}
 
     def bug_report(self) -> dict[str, Any]:
-        report = self._checker.result.report if self._checker.result else doctor.examine(probes=False)
+        report = self.checker.result.report if self.checker.result else doctor.examine(probes=False)
         guards = [guard for record in jobs.read(last=1) for guard in record["guards"]]
         findings = [
             *(found for failure in reversed(failures.standing()) for found in failure.findings),
@@ -78,7 +78,7 @@ class Page:
 
     def set_up(self) -> dict[str, Any]:
         """The script holds no user name either: its shell fills that in."""
-        taken = self._checker.result.snapshot if self._checker.result else doctor.take(None, (), quick=True)
+        taken = self.checker.result.snapshot if self.checker.result else doctor.take(None, (), quick=True)
         snapshot = decode(Snapshot, redact(asdict(taken), to_run=True))
         made = plan.plan_for(snapshot)
         return {**made.to_json(), "file": script.file_name(made), "script": script.script_for(made, snapshot)}
@@ -98,19 +98,10 @@ class Page:
         return {**_settings(), "saved": saved}
 
     def start_check(self, probes: bool = True) -> dict[str, Any]:
-        return {"started": self._checker.start(probes)}
-
-    def cancel_check(self) -> dict[str, Any]:
-        return self._checker.cancel()
-
-    def start_comparison(self, prompt: Any = None, dry_run: bool = False) -> dict[str, Any]:
-        return self._comparer.start(prompt, dry_run)
+        return {"started": self.checker.start(probes)}
 
     def comparison(self) -> dict[str, Any]:
-        return self._comparer.state
-
-    def cancel_comparison(self) -> dict[str, Any]:
-        return self._comparer.cancel()
+        return self.comparer.state
 
     def forget(self) -> dict[str, Any]:
         crashes = {found.id for found in self._crashes(records.recorder.changes)}
@@ -124,7 +115,7 @@ class Page:
             raise InputError(redact(say("state.not-cleared", error=str(error)))) from error
         finally:
             self._crashes.cache_clear()
-            self._checker.drop(crashes)
+            self.checker.drop(crashes)
             failures.clear()
             clear_cards(answered)
 

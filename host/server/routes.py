@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import functools
 import json
+import operator
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from aiohttp import web
 
-from ...faults import InputError
-from ...faults.messages import with_ids
+from ...faults import InputError, with_ids
 from ..jobs import prompts
 
 MAX_LOG_BYTES = 2 * 2**20
@@ -21,7 +21,7 @@ _JSON, _BYTES = "application/json", "application/octet-stream"
 
 
 class Route(NamedTuple):
-    answer: str  # a method of `Page`, which is given the body's fields
+    answer: str  # a method of `Page` or of a part of it, which is given the body's fields
     fields: Mapping[str, type] = {}
     slow: bool = False
     limit: int = MAX_OPTION_BYTES
@@ -35,13 +35,13 @@ ROUTES = {
     ("GET", "jobs"): Route("recorded_jobs", slow=True),
     ("GET", "setup"): Route("set_up", slow=True),
     ("POST", "check"): Route("start_check", {"probes": bool}),
-    ("POST", "cancel"): Route("cancel_check"),
+    ("POST", "cancel"): Route("checker.cancel"),
     ("POST", "forget"): Route("forget"),
     ("POST", "settings"): Route("change_settings", _SWITCHES),
     ("POST", "explain"): Route("explain_log", {"text": str}, True, MAX_LOG_BYTES, (_JSON, _BYTES)),
-    ("POST", "compare"): Route("start_comparison", {"prompt": dict, "dry_run": bool}, True, MAX_LOG_BYTES),
+    ("POST", "compare"): Route("comparer.start", {"prompt": dict, "dry_run": bool}, True, MAX_LOG_BYTES),
     ("GET", "compare"): Route("comparison"),
-    ("POST", "compare/cancel"): Route("cancel_comparison"),
+    ("POST", "compare/cancel"): Route("comparer.cancel"),
 }
 
 
@@ -71,7 +71,7 @@ async def _reply(route: Route, threads: ThreadPoolExecutor, request: web.Request
     def answer(fields: dict[str, Any]) -> str:
         from .page import page  # It brings in all of diagnostics, which ComfyUI's start need not wait for.
 
-        data = getattr(page, route.answer)(**fields)
+        data = operator.attrgetter(route.answer)(page)(**fields)
         # A measurement that is not finite would be written as NaN, which no browser parses.
         return json.dumps(json.loads(json.dumps(with_ids(data)), parse_constant=lambda _: None))
 

@@ -11,11 +11,10 @@ import comfy.sd
 import torch
 
 from ...faults import say
+from ...vae import METHODS
 from ...vae.guard import VAEGuard
 from .call import ComfyCall
 from .copies import Copies
-
-_METHODS = ("encode", "decode", "encode_tiled", "decode_tiled")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def guarded(vae: Any, guard: VAEGuard, copies: Copies | None = None) -> Any:
         guard.remark(say("vae.foreign"))
         return vae
     result = _plain(vae)
-    replaced = {name: vars(result).pop(name) for name in _METHODS if name in vars(result)}
+    replaced = {name: vars(result).pop(name) for name in METHODS if name in vars(result)}
     kind: type = type(result)
     result._accelguard = _Wrapping(guard, copies or Copies(), kind, replaced)
     result.__class__ = _guarded_class(kind)
@@ -47,7 +46,7 @@ def _plain(vae: Any) -> Any:
     plain._accelguard_plain = True  # so that the switch for every VAE leaves it alone
     if wrapping := vars(plain).pop("_accelguard", None):
         plain.__class__ = wrapping.kind
-        for name in _METHODS:  # A later pack's method has already run, and has called ours.
+        for name in METHODS:  # A later pack's method has already run, and has called ours.
             vars(plain).pop(name, None)
         vars(plain).update(wrapping.replaced)
     return plain
@@ -55,7 +54,7 @@ def _plain(vae: Any) -> Any:
 
 @functools.cache
 def _guarded_class(kind: type) -> type:
-    return type(kind.__name__, (kind,), {name: _guarded_method(name) for name in _METHODS})
+    return type(kind.__name__, (kind,), {name: _guarded_method(name) for name in METHODS})
 
 
 def _guarded_method(name: str) -> Callable[..., Any]:

@@ -148,9 +148,7 @@ def test_reported_trouble_buys_verification_and_costs_no_speed(spoil, monkeypatc
     """An exact back end that is a little faster than the plain path must not win over a far faster Sage."""
     backend, made = pytorch.CuDnn(), inputs(64, heads=1, size=32)
     backend.runs_on = lambda device: True
-    backend.load = lambda *_: (
-        lambda x: time.sleep(0.4) or pytorch.exact(x.q, x.k, x.v, None, False, None, False)
-    )
+    backend.load = lambda *_: lambda x: time.sleep(0.4) or pytorch.exact(x)
     monkeypatch.setattr(pytorch, "CuDnn", lambda: backend)
     guard = AttentionGuard(family=family, exact=slow_exact, verify_every=100)
     guard.step(guard, *made)

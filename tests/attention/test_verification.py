@@ -86,9 +86,9 @@ def flops(work):
 
 def test_verifying_a_long_video_is_under_a_hundredth_of_its_attention():
     x, guard = Inputs(*torch.empty(3, 1, 40, 32760, 128, device="meta")), AttentionGuard()
-    whole = flops(lambda: guard.run_exact(x))
+    whole = flops(lambda: guard.exact(x))
     assert 0 < flops(lambda: verify.reference(x)) < 0.01 * whole
-    assert 0 < flops(lambda: verify.in_windows(guard.run_exact, x)) < 0.01 * whole
+    assert 0 < flops(lambda: verify.in_windows(guard.exact, x)) < 0.01 * whole
 
 
 def test_while_a_graph_is_compared_every_key_and_value_still_counts():

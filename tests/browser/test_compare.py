@@ -12,6 +12,7 @@ from support import browser
 from support.comfy import Comfy, find_pack, sage_release, shared_folder
 from support.graphs import node, sampling
 from support.needs import lacks
+from support.packs import kj_compile
 
 pytestmark = [pytest.mark.browser, pytest.mark.host]
 
@@ -104,16 +105,7 @@ def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy,
 def test_another_packs_nodes_are_compared_through_the_shield_and_no_run_gets_anothers_result(comfy):
     if not find_pack("ComfyUI-KJNodes"):
         lacks("other packs", "set COMFYUI_PACKS_DIR to a folder with KJNodes")
-    options = {"backend": "inductor", "fullgraph": False, "mode": "default", "dynamic": "true"}
-    options |= {
-        "compile_transformer_blocks_only": True,
-        "dynamo_cache_size_limit": 64,
-        "debug_compile_keys": False,
-    }
-    theirs = {
-        "sage": node("PathchSageAttentionKJ", sage_attention="auto"),
-        "kj": node("TorchCompileModelAdvanced", **options),
-    }
+    theirs = {"sage": node("PathchSageAttentionKJ", sage_attention="auto"), **kj_compile()}
     graph = video(theirs, steps=3)
     assert comfy.post("/accelguard/compare", {"prompt": graph, "dry_run": True}) == {"runs": 6}
     result = compared(comfy, graph)
@@ -154,5 +146,5 @@ def test_a_cancel_a_failure_and_what_cannot_be_compared(comfy):
             ended(comfy)["state"] == "cancelled" and comfy.get("/prompt")["exec_info"]["queue_remaining"] == 0
         )
     comfy.post("/accelguard/compare", {"prompt": video({"bad": node("TestQuotingError", text="this")})})
-    assert ended(comfy)["error"] == "The workflow failed in KSampler: cannot draw this"
+    assert ended(comfy)["error"] == "The workflow failed in KSampler: cannot draw <text>"
     comfy.finish(video(steps=1))

@@ -48,7 +48,7 @@ def test_a_bad_item_of_a_batch_is_told_in_every_job_and_is_no_fallback(page):
 
 
 def test_what_could_not_be_compared_is_labelled_unverified_and_is_no_fault(page):
-    page.open_prompt({"other": node("OtherPackNode", action="compile what runs only so")}, "other")
+    page.open_prompt({"other": node("OtherPackNode", action="compile noise")}, "other")
     job = page.run()
     assert page.toasts() == []
     assert page.js("() => app.graph.nodes[0].badges.at(-1)().text") == "AccelGuard: Unverified"

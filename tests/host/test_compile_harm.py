@@ -8,18 +8,13 @@ import torch
 from support.comfy import SUPPORT, Comfy, find_pack, shared_folder
 from support.forms import ARGS, in_form
 from support.graphs import distance, node, sampling
+from support.needs import lacks
+from support.packs import kj_compile
 
 pytestmark = pytest.mark.host
 
 SMALL = {"width": 128, "height": 128, "steps": 6}
-KJ = {
-    "kj": node(
-        "TorchCompileModelAdvanced",
-        **{"backend": "inductor", "fullgraph": False, "mode": "default", "dynamic": "true"},
-        **{"compile_transformer_blocks_only": True, "dynamo_cache_size_limit": 64},
-        debug_compile_keys=False,
-    )
-}
+KJ = kj_compile()
 # The node that compiles, and the one under which the job's record has the guard.
 WAYS = {"shield": (KJ, "sampler"), "node": ({"compile": node("AccelGuardCompile", wait=True)}, "compile")}
 
@@ -27,7 +22,7 @@ WAYS = {"shield": (KJ, "sampler"), "node": ({"compile": node("AccelGuardCompile"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     if not (pack := find_pack("ComfyUI-KJNodes")):
-        pytest.skip("no KJNodes: set COMFYUI_PACKS_DIR to the folder that holds it")
+        lacks("other packs", "set COMFYUI_PACKS_DIR to a folder with KJNodes")
     env, packs = (
         {"TORCHINDUCTOR_CACHE_DIR": str(shared_folder("inductor"))},
         [pack, SUPPORT / "compile_nodes"],

@@ -6,16 +6,25 @@ import pytest
 
 from accelguard.runtime.guard import Guard, GuardError
 from accelguard.runtime.host import Host
-from accelguard.runtime.job import Job
+from accelguard.runtime.job import Job, Usage
 from accelguard.runtime.path import Failure, FastPath, TrialPlan, WrongResultError
 from accelguard.runtime.swapping import swapped
 from accelguard.store.verdicts import Subject, Verdict
 
 
+class Results(Usage):
+    results = 0
+    in_use = property(lambda self: self.results > 0)
+
+    def figures(self):
+        return {"results": self.results}
+
+
 class Doubler(Guard):
     """All that a guard has to write."""
 
-    name, trial = "doubler", TrialPlan("tests.runtime.trials:echo", {"value": 1}, 60)
+    name, new_usage = "doubler", Results
+    trial = TrialPlan("tests.runtime.trials:echo", {"value": 1}, 60)
 
     def double(self, x, fast):
         def verified():

@@ -88,7 +88,8 @@ class Card(TorchDispatchMode):
         }
         for patch in (
             mock.patch.multiple(torch.cuda, **answers),
-            mock.patch.object(torch.accelerator, "synchronize", answers["synchronize"]),
+            # A function of its own, since Dynamo keeps a table by function.
+            mock.patch.object(torch.accelerator, "synchronize", lambda *_: self._count("syncs")),
             mock.patch.object(FakeTensor, "tolist", lambda tensor: self._read(tensor.shape)),
             *(self._counting(kind) for kind in (interpreter.GridExecutor, jit.JITFunction)),
         ):

@@ -69,12 +69,6 @@ class BatchWithNaN(_Node):
         return ({"samples": samples},)
 
 
-def _only_compiled(x):
-    if not torch.compiler.is_compiling():
-        raise torch.OutOfMemoryError("It fits only when it is compiled.")
-    return x + 1
-
-
 class OtherPackNode(_Node):
     """Fails as another pack's node would, or holds the queue until the file `release` exists."""
 
@@ -84,7 +78,7 @@ class OtherPackNode(_Node):
     @classmethod
     def INPUT_TYPES(cls):
         actions = ["import absent flash_attn", "import absent triton", "divide by zero", "nothing", "hold"]
-        actions += ["compile", "compile what runs only so"]
+        actions += ["compile", "compile noise"]
         return {"required": {"action": (actions,)}}
 
     @classmethod
@@ -101,8 +95,8 @@ class OtherPackNode(_Node):
             return (1 / 0,)
         if action == "compile":
             torch.compile(lambda x: x + 1)(torch.ones(3))
-        if action == "compile what runs only so":
-            torch.compile(_only_compiled, backend="eager")(torch.ones(3))
+        if action == "compile noise":
+            torch.compile(lambda x: x + torch.rand_like(x), backend="eager")(torch.ones(3))
         if action == "hold":
             release = Path(folder_paths.base_path, "release")
             while not release.exists():
