@@ -93,6 +93,7 @@ class Verification:
             said = "exact attention gave NaN or infinity too"
         else:
             return False
+        run.read()  # An earlier result may be the cause.
         # A model's first call sees little but the latent, so the step before has spoiled that.
         if self.opens_step and run.not_finite and len({n for some in bad.values() for n in some}) == len(x.q):
             not_finite.report(guard, "The sampler", [1], 1, lambda: run.not_finite[0])

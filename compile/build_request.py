@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
+from ..faults import say
 from . import internals
 
 _PLAIN = (type(None), bool, int, float, str)
@@ -78,7 +79,7 @@ class _Unpickler(pickle.Unpickler):
 def of(graph: GraphModule, options: dict[str, Any], device: torch.device, machine: str) -> BuildRequest:
     standalone = getattr(importlib.import_module("torch._inductor"), "standalone_compile", None)
     if not (inspect.isfunction(standalone) and "aot" in inspect.signature(standalone).parameters):
-        raise UnsendableError("this torch cannot hand compiled code to another process")
+        raise UnsendableError(say("compile.torch-cannot-send"))
     values = internals.inputs_of(graph)
     inputs = list(map(described, values))
     symbols = {x.expression: n for n, x in enumerate(inputs) if type(x) is Size and x.expression.is_Symbol}

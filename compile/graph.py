@@ -16,6 +16,7 @@ from ..faults import errors, say
 from ..runtime import compare, memory
 from ..runtime.guard import Guard
 from ..runtime.path import Failure
+from ..runtime.run import stepping
 from . import internals, verification
 from .footprint import Footprint
 from .path import BlockPath, GraphPlace, active
@@ -153,7 +154,7 @@ class Graph:
         if isinstance(result, Failure):
             return self._fall_back(place, args, result, before)
         if (spoilt := self._not_finite(place, result, args)) and before and not again:
-            guard.run.read()  # An earlier result may be the cause.
+            (stepping.get() or guard.run).read()  # An earlier result may be the cause.
             del result
             before.restore()
             del before
@@ -190,9 +191,9 @@ class Graph:
             return result
         self.source = None
         path.fail(failure.verdict)
-        # Its results at other sizes were not all compared. Where some were, that is no reason to end a job.
-        others = (one for one in path.places.values() if one.graph is self and one.settled and one.runs)
-        doubted = any(one is not place and (one.not_verified or run.can_repeat) for one in others)
+        # Earlier results were not all compared. That ends a job only if they are this graph's, and none was.
+        others = (one for one in path.places.values() if one is not place and one.settled and one.runs)
+        doubted = any(run.can_repeat or (one.graph is self and one.not_verified) for one in others)
         if doubted and failure.verdict.fault == WRONG:
             path.discard(place, failure.verdict, whole=True)
         return result

@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+os.environ.pop("TRITON_INTERPRET", None)  # Triton reads it as it is imported.
+
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
@@ -32,7 +34,6 @@ def _double(values):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202  Tr
 
 def assemble(capability: int | None = 89, dtype: str = "fp32") -> dict[str, Any]:
     """Compile a kernel down to machine code. 120 is NVIDIA's sm120, and None another maker's GPU."""
-    os.environ.pop("TRITON_INTERPRET", None)
     target = (
         GPUTarget("cuda", capability, 32) if capability else triton.runtime.driver.active.get_current_target()
     )
@@ -46,7 +47,6 @@ def assemble(capability: int | None = 89, dtype: str = "fp32") -> dict[str, Any]
 
 def launcher(on_gpu: bool = False) -> dict[str, Any]:
     """Have Triton build a C module afresh, and load it. With a GPU, start Triton's own launcher too."""
-    os.environ.pop("TRITON_INTERPRET", None)
     with tempfile.TemporaryDirectory(prefix="accelguard-", ignore_cleanup_errors=True) as scratch:
         source = Path(scratch, "launcher_trial.c")
         source.write_text(_MODULE, encoding="ascii")

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -29,6 +30,10 @@ SHARE_WITHOUT_STEPS = 1 / 16
 _ATTEMPTS = 3
 _GOLDEN = (5**0.5 - 1) / 2  # A fixed stride could meet the same few layers in every step.
 _UNREAD, _UNREAD_IN_A_STEP = 512, 8192
+
+
+# Guards that a Python program has made each by itself have a run each, and meet only in a step.
+stepping: "ContextVar[Run | None]" = ContextVar("stepping", default=None)
 
 
 class StartOver(BaseException):
@@ -252,6 +257,7 @@ class Run:
     def _one_pass(self, work: Callable[[], T]) -> T:
         self.has_steps = self.in_step = True
         self.passes += 1
+        token = stepping.set(self)
         try:
             return work()
         except Exception as error:
@@ -261,6 +267,7 @@ class Run:
             raise
         finally:
             self.in_step = False
+            stepping.reset(token)
 
     def _step_ended(self) -> None:
         for guard in list(self.guards):

@@ -19,7 +19,7 @@ export class JobList {
   /** @param {ServerState | null} state */
   async paint(state) {
     const stamp = `${state?.start} ${state?.recorded}`;
-    if (!state || stamp === this.#asked || !this.root.isConnected) return;
+    if (!state || stamp === this.#asked) return;
     this.#asked = stamp;
     /** @type {{ jobs: JobRecord[] } | null} */
     const reply = await ask("jobs").catch(() => null);

@@ -47,7 +47,7 @@ async def run_node(
 
 
 def drop_cache() -> None:
-    """When this job ends. Otherwise the next would be handed its result, with no word of the fault."""
+    """Once no job runs. Otherwise the next would be handed a bad result, with no word of the fault."""
     queue = PromptServer.instance.prompt_queue
     queue.set_flag("unload_models", False)
     queue.set_flag("free_memory", True)

@@ -38,12 +38,12 @@ def steadied(network: nn.Module) -> list[Swap]:
     swaps: list[Swap] = [(vars(layer), "comfy_cast_weights", True) for layer in weightless]
     # Wan's first block would get a transposed input, and need a graph of its own to make this same copy.
     if isinstance(network, WanModel) and type(network.blocks[0]) is WanAttentionBlock:
-        swaps.append((vars(network.patch_embedding)["_forward_hooks"], "accelguard", _channels_last))
+        swaps.append((vars(network.blocks[0])["_forward_pre_hooks"], "accelguard", _dense))
     return swaps + [(vars(comfy.ops), "linear_input_act", _through_the_layer)] * bool(_linear_input_act)
 
 
-def _channels_last(layer: nn.Module, args: Any, result: torch.Tensor) -> torch.Tensor:
-    return result.contiguous(memory_format=torch.channels_last_3d)
+def _dense(block: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*(x.contiguous() for x in args[:1]), *args[1:])
 
 
 def _traces_badly(device: torch.device, layer: nn.Module) -> bool:

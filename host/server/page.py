@@ -19,7 +19,7 @@ from ...runtime.status import Status
 from ...store import jobs, journal, settings, verdicts
 from ...store.typed import decode
 from ..compare import Comparer
-from ..jobs import failures, node_status, records
+from ..jobs import failures, node_status, nodes, records
 from ..jobs.shown import KEPT, Shown
 from ..patches import patches
 from ..prestartup import prestartup
@@ -93,6 +93,7 @@ class Page:
         saved = settings.change(**switches)
         if "shield" in switches and prestartup.raised:
             (shield.enable if switches["shield"] else shield.disable)()
+            nodes.drop_cache()  # Cached nodes hold the functions that they took before.
         patches.follow_settings()
         node_status.announce()
         return {**_settings(), "saved": saved}

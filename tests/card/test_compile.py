@@ -30,8 +30,8 @@ def comfy(tmp_path_factory):
         yield server
 
 
-def sampled(comfy, size, file, compile, patches, **switches):
-    on_card = {"card": node("TestBlocksOnCard", size=size, file=str(file), compile=compile)}
+def sampled(comfy, size, file, theirs, patches, **switches):
+    on_card = {"card": node("TestBlocksOnCard", size=size, file=str(file), compile=theirs)}
     with switched(comfy, **switches):
         job = comfy.finish(sampling("wan_old", on_card | patches, **SMALL))
     return job, json.loads(file.read_text())

@@ -132,7 +132,7 @@ def test_the_attention_guard_counts_and_falls_back_inside_one_graph(monkeypatch)
 
     def kernel(*args, **kwargs):
         calls.append(None)
-        return real(*args, **kwargs) * (torch.nan if len(calls) in (5, 8) else 1)
+        return real(*args, **kwargs) * (torch.nan if len(calls) in (5, 7) else 1)
 
     monkeypatch.setattr(sageattention, "sageattn", kernel)
     guarded, attention = guarded_compile(model), AttentionGuard("sage")

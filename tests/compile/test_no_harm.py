@@ -45,13 +45,14 @@ class Quantising(Block):
         self.linear = torch.nn.Linear(16, 256)
 
     def forward(self, x, options=None):
-        return (torch.sin(self.linear(x) * 1.7) * 3.3 + 0.1).to(torch.float8_e4m3fn).to(x.dtype)
+        normed = torch.nn.functional.layer_norm(self.linear(x), [256])
+        return (torch.sin(normed * 1.7) * 3.3 + 0.1).to(torch.float8_e4m3fn).to(x.dtype)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
 def test_rounding_to_fp8_inside_a_graph_is_no_fault(dtype):
     guarded = guarded_compile(Quantising().to(dtype))
-    guarded(tokens(4096).to(dtype))
+    guarded(tokens(16384).to(dtype))
     assert all_compiled(guarded) and figures(guarded)["error"] > (5e-3 if dtype is torch.float16 else 1e-4)
 
 

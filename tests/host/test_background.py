@@ -161,8 +161,8 @@ def test_an_exit_in_the_middle_leaves_no_process_and_a_restart_needs_none(comfy,
 def test_a_library_cut_short_is_built_again(comfy):
     before = compiled(comfy)
     comfy.stop()
-    libraries = sorted(comfy.home.rglob("*.so"), key=os.path.getmtime)
-    os.truncate(libraries[1], libraries[1].stat().st_size // 2)  # The first is the trial's.
+    for library in comfy.home.rglob("*.so"):
+        os.truncate(library, library.stat().st_size // 2)
     builds = len(callers(comfy))
     assert torch.equal(compiled(comfy.start()).latent, before.latent)
     assert len(callers(comfy)) > builds

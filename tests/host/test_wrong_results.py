@@ -89,7 +89,9 @@ def test_a_sampler_whose_kernel_goes_wrong_late_ends_right(comfy, hazard, way):
     error = distance(job.latent, plain.latent)
     assert 0 < error < 0.01
     assert bare.outcome == "error" or not distance(bare.latent, plain.latent) < 3 * error
-    figures = job.guard("sampler" if way == "shield" else "guard")["figures"]
+    shown = job.guard("sampler" if way == "shield" else "guard")
+    assert "attention-not-the-cause" not in ids(shown)
+    figures = shown["figures"]
     assert figures["redone_steps"] or figures["restarted"]
     assert figures["calls"] == 40 and figures["kernels"][0]["calls"] >= 16
 
