@@ -105,6 +105,8 @@ class Card(TorchDispatchMode):
         given = tree_leaves((args, kwargs))
         if not any(isinstance(x, FakeTensor) or getattr(x, "type", None) == "cuda" for x in given):
             return func(*args, **kwargs)
+        if func is _aten.equal.default:
+            return not self._read(())
         if func in _READS:
             return bool(self._read(())) if func is _aten.is_nonzero.default else self._read(())
         # torch would really copy a small tensor from the CPU to the card.
