@@ -62,6 +62,7 @@ def needed(
     heads_at_once = (calls.OFFSET_LIMIT - 1) // (max(call.queries, call.keys) * size)
     split = call.batch * call.heads > heads_at_once
     groups = call.heads // call.key_heads
+    large = call.batch * call.key_heads * call.keys * call.head_size > _SMALL_COPY
     # Innermost first. K is smoothed and V scaled before the cast, while they have their range and precision.
     steps: list[tuple[str, bool, Callable[[Attend], Attend]]] = [
         ("head-size", size != call.head_size, lambda run: _pad(run, call.head_size, size)),
@@ -73,7 +74,7 @@ def needed(
         ("dtype", set(call.dtypes) != {dtype}, lambda run: _cast(run, dtype)),
         ("scale", not kernel.takes_scale and abs(factor - 1) > 1e-6, lambda run: _fold_scale(run, factor)),
         ("v-range", rescale_v, _rescale_v),
-        ("smooth-k", not kernel.smooths_k, lambda run: _smooth_k(run, borrows_k)),
+        ("smooth-k", not kernel.smooths_k, lambda run: _smooth_k(run, borrows_k and large)),
         ("strides", any(call.needs_copy), lambda run: _copy(run, call.needs_copy)),
         ("split", split, lambda run: _split(run, min(heads_at_once, call.heads), groups)),
     ]
@@ -122,11 +123,9 @@ def on_smoothed(k: Tensor, tokens: int, borrow: bool, run: Callable[[Tensor], T]
 
 
 def _smooth_k(run: Attend, borrows: bool) -> Attend:
-    def smoothed(x: Inputs) -> Tensor:
-        borrow = borrows and can_borrow(x.k, x.q, x.v)
-        return on_smoothed(x.k, 2, borrow, lambda k: run(x.using(x.q, k, x.v)))
-
-    return smoothed
+    if not borrows:
+        return lambda x: run(x.using(x.q, x.k - x.k.mean(2, True), x.v))
+    return lambda x: on_smoothed(x.k, 2, can_borrow(x.k, x.q, x.v), lambda k: run(x.using(x.q, k, x.v)))
 
 
 def _copy(run: Attend, which: tuple[bool, ...]) -> Attend:

@@ -11,7 +11,7 @@ from ..runtime.path import FastPath
 from . import repairs
 from .backends.base import Attend, Kernel
 from .call import Call, Device, Reason, Terms
-from .usage import Served
+from .usage import Served, served_as
 
 NO_KERNEL = Reason("not-faster", say("reason.no-kernel"))
 
@@ -48,7 +48,7 @@ class Route:
         else:
             attend, codes = repairs.repaired(kernel, self.call, device, self.dtype, **options)
         interpreted = device.interpreted and not kernel.exact
-        return attend, Served(kernel.name, kernel.label, codes, interpreted, self.suspicion, self.speed)
+        return attend, served_as(kernel.name, kernel.label, codes, interpreted, self.suspicion, self.speed)
 
     def is_safe(self, asked: Terms) -> bool:
         """A wrong result would be caught: this rules out reading out of bounds, or a trap."""

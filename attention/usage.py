@@ -1,15 +1,18 @@
 """Count how calls were served, and put it into words."""
 
+import functools
 from collections import Counter
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ..faults import join, say
 from . import repairs
 from .call import Reason
 
 
-class Served(NamedTuple):
-    """A call that a fast kernel served. Any other call is counted under its `Reason`."""
+@dataclass(eq=False)
+class Served:
+    """How a fast kernel served a call. `served_as` makes equal ones the same, which is quick to hash."""
 
     kernel: str
     label: str
@@ -17,6 +20,9 @@ class Served(NamedTuple):
     interpreted: bool
     suspicion: Reason | None
     speed: tuple[float, float] | None
+
+
+served_as = functools.lru_cache(1024)(Served)
 
 
 class Usage:

@@ -185,8 +185,5 @@ class CompileGuard(Guard):
 
 def _uncompiled(method: Callable[..., Any]) -> Callable[..., Any]:
     """Another thread may be running the same block through a runner."""
-    return (
-        method.args[0]
-        if isinstance(method, functools.partial) and isinstance(method.func, Runner)
-        else method
-    )
+    wrapped = isinstance(method, functools.partial) and isinstance(method.func, Runner)
+    return method.args[0] if wrapped else method  # type: ignore[attr-defined]

@@ -45,7 +45,7 @@ class GraphPlace(Place):
     def scores(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, torch.Tensor]:
         """The largest element of each watched tensor. It shows NaN and overflow, and passes over a mask."""
         values = (*result, *args)
-        return {n: values[n].detach().amax() for n in self.size.watched or () if n not in self.excused}
+        return {n: values[n].detach().max() for n in self.size.watched or () if n not in self.excused}
 
     def excuse(self, scores: dict[int, float]) -> None:
         """For values that are not the compiler's doing. Infinity may be by design."""

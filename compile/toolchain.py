@@ -162,13 +162,11 @@ class Toolchain:
     def _other_ptxas(self) -> str | None:
         """One that passes a trial, and is not the one that the user's setting names."""
         named = {os.path.realpath(os.environ[name]) for name in PTXAS_VARIABLES if name in os.environ}
-        card = torch.cuda.get_device_capability(self.device) if self.device.type == "cuda" else (8, 9)
+        major, minor = torch.cuda.get_device_capability(self.device) if self.device.type == "cuda" else (8, 9)
+        capability = 10 * major + minor
         for path in ptxas.programs():
             env = self.env | dict.fromkeys(PTXAS_VARIABLES, path)
-            if (
-                path not in named
-                and not self._try_triton("assemble", env, capability=10 * card[0] + card[1]).fault
-            ):
+            if not (path in named or self._try_triton("assemble", env, capability=capability).fault):
                 return path
         return None
 

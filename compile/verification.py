@@ -29,6 +29,8 @@ _SLOWER_TIMINGS, _SLOWER_RATIO, _SLOWER_SECONDS = 5, 1.1, 0.001
 # An error may be this many times what one rounding of the inputs does. Beyond the most, that proves nothing.
 _ROUNDING_SLACK, _MOST_ERROR = 3.0, 0.25
 
+_CPU = torch.device("cpu")
+
 Compiled = Callable[..., Any]
 
 
@@ -164,8 +166,10 @@ def holds_numbers(x: Tensor) -> bool:
 
 
 def device_of(args: Sequence[Any]) -> torch.device:
-    devices = (arg.device for arg in args if isinstance(arg, Tensor))
-    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+    for arg in args:
+        if isinstance(arg, Tensor) and not arg.is_cpu:
+            return arg.device
+    return _CPU
 
 
 def _effect_of_rounding(

@@ -33,13 +33,8 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         findings = [found.to_json() for status in self.statuses for found in status.findings]
         guards = [status.to_json() for status in self.statuses]
-        return {
-            "schema": 1,
-            "findings": findings,
-            "device": self.device,
-            "guards": guards,
-            "error": self.error,
-        }
+        measured = {"device": self.device, "guards": guards, "error": self.error}
+        return {"schema": 1, "findings": findings, **measured}
 
     def to_text(self) -> str:
         lines = [f"\nDevice: {self.device}"]

@@ -83,11 +83,8 @@ class Patches:
     def _wrapped(self, patch: Patch, stock: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(stock)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return (
-                patch.ours(stock, *args, **kwargs)
-                if patch.needed_by & self._needs
-                else stock(*args, **kwargs)
-            )
+            call = functools.partial(patch.ours, stock) if patch.needed_by & self._needs else stock
+            return call(*args, **kwargs)
 
         return wrapper
 

@@ -42,7 +42,7 @@ class Task:
 
     def wait(self, waiting: Callable[[], object]) -> Outcome:
         """If `waiting` raises, or memory is short, the task is dropped and its child ended."""
-        self.hurry()
+        self.low = False  # Unless it has begun, it gets the normal priority and goes before the others.
         try:
             while not self.done.wait(TICK):
                 waiting()
@@ -53,12 +53,6 @@ class Task:
             raise
         assert self.outcome
         return self.outcome
-
-    def hurry(self) -> None:
-        """Unless it has begun, it gets the normal priority and goes before those of low priority."""
-        self.low = False
-        if self.plan.needs:
-            self.plan.needs.hurry()
 
     def drop(self, reason: str = "") -> None:
         self.scheduler.drop(self, reason)
@@ -122,22 +116,14 @@ class Scheduler:
     def _first(self, lane: str) -> Task | None:
         """The task to start a child for. One that is short of memory holds up none that is not."""
         with self._changed:
-            while any(task.lane == lane for task in self._tasks):
-                for task in self._ready(lane):
+            while ready := self._ready(lane):
+                for task in ready:
                     if not (task.plan.shares and memory.is_short(task.plan.room_on)):
-                        for other in self._tasks:
-                            if other.lane == lane and other.state == "short of memory":
-                                other.state = "queued"
+                        for other in ready:
+                            other.state = "queued"
                         task.state = "running"
                         return task
                     task.state = "short of memory"
-                for task in self._tasks:
-                    if (
-                        task.state == "queued"
-                        and task.plan.needs
-                        and task.plan.needs.state == "short of memory"
-                    ):
-                        task.state = "short of memory"
                 self._changed.wait(1)
             self._lanes.remove(lane)
         return None
@@ -152,15 +138,8 @@ class Scheduler:
             return ready[0]
 
     def _ready(self, lane: str) -> list[Task]:
-        """Those that wait for no other task, awaited ones first. One whose need has failed is ended."""
-        ready = []
-        for task in [task for task in self._tasks if task.lane == lane]:
-            needed = task.plan.needs
-            if not needed or (needed.was_held and not needed.verdict.fault):
-                ready.append(task)
-            elif needed.done.is_set():
-                self._finish(task, Outcome("not-started"))
-        return sorted(ready, key=lambda task: task.low)
+        """Awaited ones first."""
+        return sorted((task for task in self._tasks if task.lane == lane), key=lambda task: task.low)
 
     def _finish(self, task: Task, outcome: Outcome) -> None:
         with self._changed:

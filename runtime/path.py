@@ -31,7 +31,6 @@ class TrialPlan(NamedTuple):
     lane: str = ""  # whose tasks are done one at a time
     awaited: bool = True  # else it has low priority, and `admit` returns while it runs
     shares: str = ""  # Tasks with the same value share a child, which is not started while memory is short.
-    needs: Any = None  # a task that must pass first
 
 
 class WrongResultError(Exception):

@@ -54,10 +54,8 @@ class Place:
         """Called when a result of this place ends a run that cannot be done again."""
 
 
-class _Check(NamedTuple):
-    place: Place
-    score: Any  # a tensor of one number
-    limit: float  # infinite if it only has to be finite
+# The score is a tensor of one number. The limit is infinite if that only has to be finite.
+_Check = tuple[Place, Any, float]
 
 
 class _Doubt(NamedTuple):
@@ -125,7 +123,7 @@ class Run:
 
     def watch(self, place: Place, score: Any, limit: float = math.inf) -> None:
         """`score` is an error with its limit, or any number that is finite only if the result is."""
-        self._checks.append(_Check(place, score, limit))
+        self._checks.append((place, score, limit))
         if len(self._checks) >= (_UNREAD_IN_A_STEP if self.has_steps else _UNREAD):
             self.read()
 
@@ -142,7 +140,7 @@ class Run:
         """The one wait for the device. `also` are tensors of one number, whose values it returns."""
         checks, self._checks = self._checks, []
         self._interrupt()
-        if not (scores := [*(check.score for check in checks), *also]):
+        if not (scores := [*(score for _, score, _ in checks), *also]):
             return []
         try:
             values = _values(scores)

@@ -149,10 +149,11 @@ class Request:
             )
         else:
             result = call(said_to_be_cuda(q), k if repairs.can_borrow(k, q, v) else k.clone(), v, **options)
-        out, *sums = result if type(result) is tuple else (result,)
+        out = result[0] if type(result) is tuple else result
         if type(out) is not type(v) or out.dtype != q.dtype:
-            out, sums = out.as_subclass(Tensor).to(q.dtype), [one.as_subclass(Tensor) for one in sums]
-        self.given = self._to_heads_first(out), (out, *sums) if sums else out
+            out = out.as_subclass(Tensor).to(q.dtype)
+            result = (out, result[1].as_subclass(Tensor)) if type(result) is tuple else out
+        self.given = self._to_heads_first(out), result
         return self.given[0]
 
     def _inputs(self) -> Inputs:
@@ -167,11 +168,9 @@ class Request:
         return Inputs(q, k, v, option("attn_mask"), bool(option("is_causal")), scale, grouped, asked=self)
 
     def _to_heads_first(self, tensor: Tensor) -> Tensor:
-        return (
-            tensor.transpose(0, 1)[None]
-            if self.function.choice == "varlen"
-            else self._to_callers_layout(tensor)
-        )
+        if self.function.choice == "varlen":
+            return tensor.transpose(0, 1)[None]
+        return self._to_callers_layout(tensor)
 
     def _to_callers_layout(self, tensor: Tensor) -> Tensor:
         return tensor.transpose(1, 2) if self.options.get("tensor_layout") == "NHD" else tensor

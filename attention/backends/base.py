@@ -144,7 +144,7 @@ def said_to_be_cuda(q: Tensor) -> Tensor:
 def call_sage(function: Callable[..., Tensor], x: Inputs, turns: bool = True, **options: Any) -> Tensor:
     """With `turns`, the result has the layout of q, so that a model merges its heads with no copy."""
     q, k, v = x.q, x.k, x.v
-    if turns := turns and q.stride(1) < q.stride(2):
+    if turns := turns and (strides := q.stride())[1] < strides[2]:
         q, k, v, options["tensor_layout"] = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), "NHD"
     out = unshielded(function)(said_to_be_cuda(q), k, v, **options)
     out = out if type(out) is type(v) else out.as_subclass(Tensor)

@@ -75,9 +75,7 @@ def folders() -> dict[str, Folder]:
         return {"temporary": Folder(refusal=str(error))}
     triton_home = os.environ.get("TRITON_HOME") or os.path.expanduser("~")
     triton = os.environ.get("TRITON_CACHE_DIR") or os.path.join(triton_home, ".triton", "cache")
-    inductor = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or os.path.join(
-        temporary, f"torchinductor_{_user()}"
-    )
+    inductor = os.environ.get(cache.VARIABLE) or os.path.join(temporary, f"torchinductor_{_user()}")
     return {
         "temporary": _folder(temporary),
         "triton": _folder(triton, holds_code=True),

@@ -93,8 +93,5 @@ def _changes(graph: graphs.Graph, use: dict[str, bool], theirs: set[str]) -> dic
                 by_hand.append(say("compare.their-sage" if name == "attention" else "compare.their-compile"))
     if switches.keys() & fixed.keys():
         by_hand.append(say("settings.fixed", variable=settings.EVERYWHERE))
-    return {
-        "switches": {k: v for k, v in switches.items() if k not in fixed},
-        "bypass": bypass,
-        "by_hand": by_hand,
-    }
+    free = {name: wanted for name, wanted in switches.items() if name not in fixed}
+    return {"switches": free, "bypass": bypass, "by_hand": by_hand}

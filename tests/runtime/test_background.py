@@ -41,7 +41,6 @@ def test_a_job_does_not_hang_behind_a_task_that_is_short_of_memory(full):
     parked = background.start(task(room_on="full card", awaited=False))
     assert waited(background.start(task())).status == "ok"
     assert "too little memory" in waited(background.start(task(room_on="full card"))).error
-    assert "too little memory" in waited(background.start(task(needs=parked))).error
     assert parked.state == "short of memory"
     full.clear()
     assert parked.done.wait(15) and parked.outcome.status == "ok"
