@@ -191,9 +191,11 @@ class Graph:
             return result
         self.source = None
         path.fail(failure.verdict)
-        # Earlier results were not all compared. That ends a job only if they are this graph's, and none was.
-        others = (one for one in path.places.values() if one is not place and one.settled and one.runs)
-        doubted = any(run.can_repeat or (one.graph is self and one.not_verified) for one in others)
+        # Earlier results were not all compared. Where some were, that is no reason to end a job. A settled
+        # place is compared only after NaN, for which the block's other graphs were watched.
+        others = [one for one in path.places.values() if one is not place and one.settled and one.runs]
+        doubted = any(one.not_verified or run.can_repeat for one in others if one.graph is self)
+        doubted |= bool(others) and run.can_repeat and not place.settled
         if doubted and failure.verdict.fault == WRONG:
             path.discard(place, failure.verdict, whole=True)
         return result
