@@ -3,9 +3,18 @@ import shutil
 import pytest
 import torch
 
+from accelguard import shield
 from accelguard.compile.guard import CompileGuard
 from accelguard.compile.tracing import TracedBlocks
 from support.comfy import shared_folder
+
+
+@pytest.fixture
+def raised():
+    shield.enable()
+    yield
+    shield.finish()
+    shield.disable()
 
 
 @pytest.fixture

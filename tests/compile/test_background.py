@@ -12,26 +12,24 @@ from accelguard.compile import cache, entries, guarded_compile, internals
 from accelguard.compile.guard import CompileGuard
 from accelguard.compile.tracing import TracedBlocks
 from accelguard.runtime import background, memory
-from support.compiling import Block, Stack, agrees, all_compiled, faults, figures, tokens, wait_for_background
-
-needs_a_child = pytest.mark.skipif(torch.__version__ < "2.10", reason="this torch cannot send a graph")
-
-
-def unseen():
-    """A model whose graph is in no cache."""
-    factor = 1 + time.time() % 1
-
-    class Scaled(Block):
-        def forward(self, x, options=None):
-            return x + self.linear(x).tanh() * factor
-
-    return Stack(Scaled)
+from support.compiling import (
+    Block,
+    Stack,
+    agrees,
+    all_compiled,
+    faults,
+    figures,
+    needs_a_child,
+    tokens,
+    unseen,
+    wait_for_background,
+)
 
 
 @pytest.mark.slow
 @needs_a_child
 def test_no_child_starts_while_memory_is_short_and_the_code_takes_over_later(inductor, monkeypatch):
-    guarded, children = guarded_compile(unseen(), wait=False), set(psutil.Process().children())
+    guarded, children = guarded_compile(Stack(unseen()), wait=False), set(psutil.Process().children())
     with monkeypatch.context() as short:
         short.setattr(memory, "CHILD_RAM", 2 * psutil.virtual_memory().total)
         short.setenv("TRITON_CACHE_DIR", os.environ["TORCHINDUCTOR_CACHE_DIR"])  # so that no child is shared
@@ -70,7 +68,7 @@ def test_the_child_gets_no_weights_and_trims_the_cache_at_each_build(inductor, m
 @pytest.mark.slow
 @needs_a_child
 def test_a_graph_keeps_its_key_once_torch_has_chosen_its_number_of_workers(inductor):
-    model = unseen()
+    model = Stack(unseen())
     for threads, pending in ((None, 3), (2, 0)):
         CompileGuard.traced_blocks = TracedBlocks()  # as after a restart
         guarded = guarded_compile(model, wait=False)
@@ -103,7 +101,7 @@ def test_a_private_name_that_torch_lacks_refuses_the_graph_and_is_no_fault(induc
 
     monkeypatch.setattr(memory, "CHILD_RAM", 2 * psutil.virtual_memory().total)
     monkeypatch.setenv("TRITON_CACHE_DIR", os.environ["TORCHINDUCTOR_CACHE_DIR"] + "/unshared")
-    assert agrees(guarded_compile(unseen(), wait=False))
+    assert agrees(guarded_compile(Stack(unseen()), wait=False))
     arguments = background.unfinished()[-1].plan.arguments
     monkeypatch.delattr(building.autograd_cache, "autograd_cache_key")
     assert "autograd_cache_key" in building.build(**arguments)

@@ -1,7 +1,6 @@
 """What a healthy set-up must not lose, and what must not be held against the compiler."""
 
 import os
-import time
 
 import pytest
 import torch
@@ -11,30 +10,21 @@ from accelguard.compile import guarded_compile
 from accelguard.runtime import background
 from accelguard.runtime.guard import GuardError
 from accelguard.store import forget_all, verdicts
-from support.compiling import Block, Stack, agrees, all_compiled, faults, figures, tokens, tool
+from support.compiling import (
+    Block,
+    Stack,
+    agrees,
+    all_compiled,
+    faults,
+    figures,
+    needs_a_child,
+    tokens,
+    tool,
+    unseen,
+)
 from support.shielding import finished
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inductor")]
-needs_a_child = pytest.mark.skipif(torch.__version__ < "2.10", reason="this torch cannot send a graph")
-
-
-@pytest.fixture
-def raised():
-    shield.enable()
-    yield
-    shield.finish()
-    shield.disable()
-
-
-def unseen():
-    """A kind of block whose graph is in no cache."""
-    factor = 1 + time.time() % 1
-
-    class Scaled(Block):
-        def forward(self, x, options=None):
-            return x + self.linear(x).tanh() * factor
-
-    return Scaled
 
 
 class Quantising(Block):

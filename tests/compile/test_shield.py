@@ -27,14 +27,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inductor", "raised")]
 SIN = torch.ops.aten.sin.default
 
 
-@pytest.fixture
-def raised():
-    shield.enable()
-    yield
-    shield.finish()
-    shield.disable()
-
-
 def same(compiled, plain, *args):
     torch.testing.assert_close(compiled(tokens(), *args), plain(tokens(), *args), atol=1e-4, rtol=1e-4)
     return True

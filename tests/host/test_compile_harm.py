@@ -9,7 +9,7 @@ from support.comfy import SUPPORT, Comfy, find_pack, shared_folder
 from support.forms import ARGS, in_form
 from support.graphs import distance, node, sampling
 from support.needs import lacks
-from support.packs import kj_compile
+from support.packs import kj_compile, switched
 
 pytestmark = pytest.mark.host
 
@@ -43,14 +43,6 @@ def ids(job, where="sampler"):
     return [found["id"] for found in job.guard(where, "compile")["findings"]]
 
 
-def bare(comfy, graph):
-    comfy.post("/accelguard/settings", {"shield": False})
-    try:
-        return comfy.finish(graph)
-    finally:
-        comfy.post("/accelguard/settings", {"shield": True})
-
-
 def faulty(fault, step):
     return {"fault": node("TestFaultyGraphs", fault=fault, step=step)}
 
@@ -58,7 +50,8 @@ def faulty(fault, step):
 @pytest.mark.parametrize("model", ["wan_old", "flux"])
 def test_another_packs_first_job_is_compiled_with_the_bits_that_it_has_without_the_shield(comfy, model):
     first, second, plain = (comfy.finish(sampling(model, nodes, **SMALL)) for nodes in (KJ, KJ, None))
-    without = bare(comfy, sampling(model, KJ, **SMALL))
+    with switched(comfy, shield=False):
+        without = comfy.finish(sampling(model, KJ, **SMALL))
     assert without.record is None and not torch.equal(without.latent, plain.latent)
     assert torch.equal(first.latent, without.latent) and torch.equal(second.latent, without.latent)
     made = first.guard("sampler")["figures"]

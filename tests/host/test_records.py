@@ -10,6 +10,7 @@ import pytest
 from support import browser, sage
 from support.comfy import PACK, Comfy
 from support.graphs import node, sampling
+from support.packs import ids
 
 pytestmark = pytest.mark.host
 
@@ -41,10 +42,6 @@ def wrong(comfy):
     comfy.switch.touch()
     yield
     comfy.switch.unlink()
-
-
-def ids(guard):
-    return [found["id"] for found in guard["findings"]]
 
 
 def with_second_sampler(graph, model="guard", **inputs):

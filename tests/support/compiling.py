@@ -1,11 +1,15 @@
 """Small models for the compile tests, and faults induced inside real Inductor."""
 
 import contextlib
+import time
 
+import pytest
 import torch
 from torch import nn
 
 from accelguard.runtime import background
+
+needs_a_child = pytest.mark.skipif(torch.__version__ < "2.10", reason="this torch cannot send a graph")
 
 
 class Block(nn.Module):
@@ -44,6 +48,17 @@ class Stack(nn.Module):
         for block in self.anything:
             x = block(x, options)
         return x
+
+
+def unseen():
+    """A kind of block whose graph is in no cache."""
+    factor = 1 + time.time() % 1
+
+    class Scaled(Block):
+        def forward(self, x, options=None):
+            return x + self.linear(x).tanh() * factor
+
+    return Scaled
 
 
 def tokens(count=8, batch=2):
