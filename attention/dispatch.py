@@ -138,7 +138,7 @@ class Dispatcher(Guard):
         out = layer.attend(x)
         wanted = self._references(x) if due and not x.let_go else wanted
         with unrecorded():  # Scores outlive their block, and the checks differ from step to step.
-            score = verify.error(out, wanted) if wanted else largest(out)
+            score = verify.worst_error(out, wanted) if wanted else largest(out)
         self.usage.calls[layer.outcome] += 1
         run.watch(layer, score, layer.limit if wanted else math.inf)
         return out

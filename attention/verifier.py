@@ -79,7 +79,7 @@ class Verification:
 
     def _error(self, out: Tensor) -> float:
         self._wanted = self._wanted or verify.references(self.x, self.layer.group.calls)
-        return float(verify.error(out, self._wanted))
+        return float(verify.worst_error(out, self._wanted))
 
     def _came_with_the_input(self) -> bool:
         """If so the layer keeps its route, and is verified again at its next call."""

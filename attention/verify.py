@@ -65,7 +65,7 @@ def references(inputs: Inputs, turn: int = 0) -> list[Reference]:
     return [one._replace(rows=one.rows + start) if start else one for start, one in found]
 
 
-def error(out: Tensor, wanted: list[Reference]) -> Tensor:
+def worst_error(out: Tensor, wanted: list[Reference]) -> Tensor:
     return functools.reduce(torch.maximum, (error_against(out, one) for one in wanted))
 
 

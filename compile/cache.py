@@ -31,8 +31,7 @@ def folder() -> str:
     default = Path(chosen).name.startswith("torchinductor_") and Path(chosen).parent == Path(
         tempfile.gettempdir()
     )
-    release = ".".join(map(str, builds.numbers(version_of("torch")))) or "torch"
-    return os.path.abspath(chosen) if chosen and not default else str(root() / release)
+    return os.path.abspath(chosen) if chosen and not default else str(root() / _torch_release())
 
 
 def problem(path: str) -> str | None:
@@ -135,3 +134,8 @@ def _temporary() -> str | None:
         return None
     atexit.register(shutil.rmtree, path, ignore_errors=True)
     return path
+
+
+@functools.cache
+def _torch_release() -> str:
+    return ".".join(map(str, builds.numbers(version_of("torch")))) or "torch"

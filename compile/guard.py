@@ -185,5 +185,6 @@ class CompileGuard(Guard):
 
 def _uncompiled(method: Callable[..., Any]) -> Callable[..., Any]:
     """Another thread may be running the same block through a runner."""
-    wrapped = isinstance(method, functools.partial) and isinstance(method.func, Runner)
-    return method.args[0] if wrapped else method  # type: ignore[attr-defined]
+    if isinstance(method, functools.partial) and isinstance(method.func, Runner):
+        return method.args[0]
+    return method

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..faults import Verdict, errors, say
 from ..runtime import compare
 from ..runtime.comparing import comparison
-from ..runtime.guard import GuardError
+from ..runtime.guard import ends_the_job
 from ..runtime.path import WrongResultError
 from ..runtime.timing import timed
 
@@ -125,7 +125,7 @@ def compared(
         with comparison() as inner, torch.no_grad():
             expected, eager_seconds = timed(lambda: eager(*args), device)
     except Exception as error:
-        if errors.is_cancel(error) or isinstance(error, GuardError):
+        if ends_the_job(error):
             raise
         raise UnverifiableError(say("compile.runs-only-compiled")) from error
     if not same_random and before.drew_random_numbers():

@@ -83,8 +83,9 @@ class Patches:
     def _wrapped(self, patch: Patch, stock: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(stock)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            call = functools.partial(patch.ours, stock) if patch.needed_by & self._needs else stock
-            return call(*args, **kwargs)
+            if patch.needed_by & self._needs:
+                return patch.ours(stock, *args, **kwargs)
+            return stock(*args, **kwargs)
 
         return wrapper
 

@@ -3,7 +3,7 @@
 import atexit
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -80,9 +80,18 @@ class Scheduler:
             self._changed.notify_all()
         return task
 
-    def run(self, *plan: Any, python: str | None = None, waiting: Any = None, **more: Any) -> Outcome:
-        """Do one `TrialPlan`, given by its fields, now and wait for it."""
-        task = Task(uuid.uuid4().hex, TrialPlan(*plan, **more), python=python)
+    def run(
+        self,
+        target: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        timeout: float,
+        python: str | None = None,
+        env: Mapping[str, str] | None = None,
+        waiting: Callable[[], object] | None = None,
+    ) -> Outcome:
+        """Do one `Child.call` now, and wait for it."""
+        task = Task(uuid.uuid4().hex, TrialPlan(target, arguments or {}, timeout, env), python=python)
         return self.start(task).wait(waiting or (lambda: None))
 
     def unfinished(self) -> list[Task]:

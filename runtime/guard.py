@@ -37,6 +37,11 @@ class GuardError(RuntimeError):
         self.finding = found
 
 
+def ends_the_job(error: BaseException) -> bool:
+    """A cancel or a stop, which no guard may absorb."""
+    return errors.is_cancel(error) or isinstance(error, GuardError)
+
+
 class Guard:
     """A subclass names itself, makes its paths, and passes them to `admit`, `run_path` and `give_up`.
 
@@ -169,7 +174,7 @@ class Guard:
 
     def failure_of(self, path: FastPath, error: BaseException, fault: str = "") -> Failure:
         """Name the error's cause. Raises what no guard may absorb: a cancel, a stop, a lost GPU context."""
-        if errors.is_cancel(error) or isinstance(error, GuardError):
+        if ends_the_job(error):
             raise error
         wrong = isinstance(error, WrongResultError)
         verdict = error.args[0] if wrong else self._cause(error, fault or path.fault)
@@ -180,7 +185,7 @@ class Guard:
 
     def stop_if_lost(self, path: FastPath, error: BaseException, verdict: Verdict | None = None) -> None:
         """No guard can go on once the GPU's context is lost."""
-        if errors.is_cancel(error) or isinstance(error, GuardError):
+        if ends_the_job(error):
             return
         verdict = verdict or self._cause(error, path.fault)
         if verdict.fault in verdicts.CONTEXT_LOST:
@@ -202,8 +207,7 @@ class Guard:
         if (key := (label, verdict.fault)) not in self.entry.noted:
             found = self.entry.noted[key] = self._finding(label, verdict)
             level = logging.INFO if found.severity == "info" else logging.WARNING
-            said = f"{found.memory} {found.title} [{found.id}]. {found.evidence[:300]} Fix: {found.fix}"
-            self.log_once(key, said, level)
+            self.log_once(key, f"{found.memory} {found.line(found.evidence[:300])}", level)
         return self.entry.noted[key]
 
     def withdraw(self, fault: str) -> None:

@@ -22,8 +22,8 @@ class TrialPlan(NamedTuple):
     """Work for a child process. `env` adds to this process's variables."""
 
     target: str
-    arguments: Mapping[str, Any] = {}
-    timeout: float = 120
+    arguments: Mapping[str, Any]
+    timeout: float
     env: Mapping[str, str] | None = None
     meanwhile: Callable[[], object] = lambda: None  # work for this process, called many times as it waits
     room_on: Any = None  # a device to make room on first

@@ -15,11 +15,6 @@ def verdict_of(outcome: Outcome, fault: str) -> Verdict:
     return Verdict(facts=outcome.value) if outcome.status == "ok" else causes.of_outcome(outcome, fault)
 
 
-def ran_short(outcome: Outcome, verdict: Verdict) -> bool:
-    """Of memory, which also shows as a kill."""
-    return outcome.status == "out-of-memory" or verdict.fault in _MEMORY_FAULTS
-
-
 def says_nothing(verdict: Verdict) -> bool:
     """Of its subject: the child ran short of memory, or met a trouble that may pass."""
     return verdict.may_pass or verdict.fault in _MEMORY_FAULTS
@@ -27,12 +22,10 @@ def says_nothing(verdict: Verdict) -> bool:
 
 def remember(subject: Subject, outcome: Outcome, verdict: Verdict) -> bool:
     """False if the outcome says nothing of the subject, and so is not remembered."""
-    if (
-        ran_short(outcome, verdict)
-        or verdict.may_pass
-        or outcome.status == "not-started"
-        or outcome.exit_code in _ENDED_FROM_OUTSIDE
-    ):
+    unfinished = (
+        outcome.status in ("out-of-memory", "not-started") or outcome.exit_code in _ENDED_FROM_OUTSIDE
+    )
+    if unfinished or says_nothing(verdict):
         return False
     # Windows' Task Manager ends a process with 1, just as a library that gives up does.
     doubtful = outcome.status == "hung" or (outcome.status == "crashed" and outcome.exit_code == 1)

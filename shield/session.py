@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..faults import errors
+from ..faults import Verdict, errors
 from ..runtime.host import Host
 from ..runtime.run import Run
 from ..runtime.status import Status
@@ -75,10 +75,9 @@ class Session:
 
     def let_through(self, kind: type[G], error: Exception, original: Callable[[], T]) -> T:
         """After an error in the shield. If the original call raises too, the error was the call's own."""
-        from ..faults import Verdict
-        from ..runtime.guard import GuardError
+        from ..runtime.guard import ends_the_job
 
-        if errors.is_cancel(error) or errors.is_out_of_memory(error) or isinstance(error, GuardError):
+        if ends_the_job(error) or errors.is_out_of_memory(error):
             raise error
         result = original()
         try:

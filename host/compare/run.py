@@ -80,7 +80,9 @@ def _add_times(variant: Variant, job: prompts.Prompt, clock: Clock) -> None:
             for node, ticks in clock.ticks.items()
         )
         variant.trial_seconds, variant.compile_seconds = one_off(job)
-        variant.loading_seconds = max(0.0, seconds - stepping - sum(one_off(job)))
+        variant.loading_seconds = max(
+            0.0, seconds - stepping - variant.trial_seconds - variant.compile_seconds
+        )
     times = " ".join(f"{took:.3f}" for took in clock.steps.values())
     log.info("AccelGuard compare, %s: %.2f s in all; steps of %s s", variant.name, seconds, times)
 

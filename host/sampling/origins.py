@@ -8,6 +8,7 @@ import folder_paths
 import torch
 
 from ...runtime.compare import slices
+from ...runtime.user_text import strings_in
 from ..jobs.prompts import Prompt
 
 
@@ -30,7 +31,7 @@ def find(guider: Any, noise: Any, latent: Any, job: Prompt) -> str:
 
 def _loras(job: Prompt) -> Iterator[tuple[str, str]]:
     known = set(folder_paths.get_filename_list("loras"))
-    for name in sorted({x for x in _leaves(job.graph) if isinstance(x, str)} & known):
+    for name in sorted(known.intersection(strings_in(job.graph))):
         yield name, folder_paths.get_full_path("loras", name)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from aiohttp import web
 
 from ...faults import InputError, with_ids
+from ...store import settings
 from ..jobs import prompts
 
 MAX_LOG_BYTES = 2 * 2**20
@@ -28,7 +29,7 @@ class Route(NamedTuple):
     types: tuple[str, ...] = (_JSON,)
 
 
-_SWITCHES = dict.fromkeys(("shield", "attention", "compile", "vae"), bool)
+_SWITCHES = dict.fromkeys(("shield", *settings.GUARDS), bool)
 ROUTES = {
     ("GET", "state"): Route("state"),
     ("GET", "report"): Route("bug_report", slow=True),
