@@ -56,18 +56,27 @@ class Inputs:
     gqa: bool = False
     # Makes the caller drop q, k and v. A kernel that has quantised them may then `release` them.
     let_go: Callable[[], object] | None = None
-    released: bool = False
     asked: Asked | None = None
 
     def key(self) -> Hashable:
         """Equal for calls that are served alike, and quicker to make than a `Call`."""
-        q, k, v, mask = self.q, self.k, self.v, self.mask
-        return (
-            q.shape, k.shape, v.shape, q.stride(), k.stride(), v.stride(), q.dtype, k.dtype, v.dtype,
-            (q.storage_offset() | k.storage_offset() | v.storage_offset()) & 7,
-            q.device, self.causal, self.scale, self.gqa, None if mask is None else (mask.shape, mask.dtype),
-            self.asked.key() if self.asked else None,
-        )  # fmt: skip
+        tensors = (self.q, self.k, self.v)
+        return self.options(), *[(t.shape, t.stride(), t.dtype, t.device, t.requires_grad) for t in tensors]
+
+    def options(self) -> Hashable:
+        """The part of the key that `same_layouts` does not check."""
+        mask = None if self.mask is None else (self.mask.shape, self.mask.dtype, self.mask.requires_grad)
+        unaligned = (self.q.storage_offset() | self.k.storage_offset() | self.v.storage_offset()) & 7
+        return unaligned, self.causal, self.scale, self.gqa, mask, self.asked.key() if self.asked else None
+
+    def same_layouts(self) -> Callable[[Tensor, Tensor, Tensor], bool]:
+        """A test for tensors like these, which holds none of them, and takes a quarter of the key's time.
+
+        It is Dynamo's own, in C++, and private in torch 2.7 to 2.14. Without it, calls are found by key.
+        """
+        guards = getattr(torch._C._dynamo.guards, "TensorGuards", None)
+        made = guards and guards(self.q, self.k, self.v, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        return made.check if made else lambda q, k, v: False
 
     def parts(self) -> "list[tuple[int, Inputs]]":
         """The sequences that attend each by itself, with their first queries."""
@@ -82,13 +91,13 @@ class Inputs:
         if self.let_go:
             self.let_go()
             self.q = self.k = self.v = torch.empty_like(self.q, device="meta")
-            self.released = True
 
-    def needs_gradient(self) -> bool:
-        """The fast kernels have no backward pass, and would cut the graph with no error."""
-        return torch.is_grad_enabled() and any(
-            x is not None and x.requires_grad for x in (self.q, self.k, self.v, self.mask)
-        )
+    @property
+    def released(self) -> bool:
+        return bool(self.let_go) and self.q.is_meta
+
+    def has_gradients(self) -> bool:
+        return any(x is not None and x.requires_grad for x in (self.q, self.k, self.v, self.mask))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from ..faults import errors, say
 from ..runtime import comparing
@@ -47,6 +48,7 @@ class Dispatcher(Guard):
     tells_every = 1.0  # seconds
     paused: Reason | None
     _pass: int
+    _last: Layer | None
 
     def __init__(
         self, on_failure: str = "fallback", host: Host | None = None, exact: Attend = pytorch.exact
@@ -61,23 +63,28 @@ class Dispatcher(Guard):
         run = self.run
         run.calls += 1
         if self._pass != run.passes:
-            self._pass, self._first_call = run.passes, run.calls
-            self.paused, self.verifies_all = self.plan_step()
-        if self.paused or not low_precision or x.needs_gradient():
-            return self.count((self.paused or TRAINING) if low_precision else _MODEL_ASKS)
-        key = x.key()
-        group = self._groups.get(key) or self._new_group(key, x)
-        waits = group.careful or run.waits_for(self)
-        layer = group.next_layer(run, waits)
+            self._begin_pass()
+        if self.paused or not low_precision:
+            return self.count(self.paused if low_precision and self.paused else _MODEL_ASKS)
+        # A model makes the same calls in each step, so the last call usually tells which this one is.
+        group = self._last and self._last.next
+        if not (group and group.has_layouts(x.q, x.k, x.v) and group.options == x.options()):
+            group = self._find(x)
+        if group.has_gradients and torch.is_grad_enabled():
+            return self.count(TRAINING)
+        waits, place = group.careful or run.waits_for(self), group.calls
+        group.calls += 1
+        self._last = layer = (
+            group.layers[place] if place < len(group.layers) else group.further_layer(run, waits)
+        )
         if layer.attend and not waits:
-            device = x.q.device
             try:
                 return self._settled(layer, x)
             except Exception as error:
                 verifier.failed(layer, self.failure_of(layer.path, error))
             if x.released:  # Nothing is left to run another kernel on.
                 run.discard(layer, "a kernel failed after its inputs were freed", whole=False)
-                return torch.zeros_like(x.q, device=device)
+                return torch.zeros_like(x.q, device=group.device)
         out = self._verified(layer, x) if layer.route or layer.failures else None
         if out is not None or not group.packed:
             self.count(layer.outcome)
@@ -99,6 +106,7 @@ class Dispatcher(Guard):
     def reset(self) -> None:
         self._selectors: dict[str, Selector] = {}
         self._groups: dict[Hashable, Group] = {}
+        self._last = None
         self._pass = self._first_call = -1
         self.paused = None
         self.verifies_all = False
@@ -108,7 +116,7 @@ class Dispatcher(Guard):
 
         def rewind(whole: bool) -> None:
             if whole:
-                self._groups.clear()
+                self._groups, self._last = {}, None
             usage.calls = calls.copy()
             usage.restarted |= whole
             usage.redone += not whole
@@ -128,19 +136,38 @@ class Dispatcher(Guard):
             self.log_once(reason, f"exact attention for some calls: {reason.text} [{reason.code}]")
         return super().status()
 
+    def _begin_pass(self) -> None:
+        self._pass, self._first_call = self.run.passes, self.run.calls
+        self.paused, self.verifies_all = self.plan_step()
+        for group in self._groups.values():
+            group.calls = 0
+
     def _settled(self, layer: Layer, x: Inputs) -> Tensor:
         """Run the kernel, and leave its score for the end of the step."""
-        run, group, unrecorded = self.run, layer.group, self.host.unrecorded
+        run = self.run
         assert layer.attend and layer.route
-        due = group.long or self.verifies_all or layer.route.suspicion or run.is_due(layer, self.verify_every)
+        due = (
+            layer.group.long
+            or self.verifies_all
+            or layer.route.suspicion
+            or run.is_due(layer, self.verify_every)
+        )
         # Afterwards if it can be, when the kernel's own buffers are free again.
         wanted = self._references(x) if due and x.let_go else None
         out = layer.attend(x)
-        wanted = self._references(x) if due and not x.let_go else wanted
-        with unrecorded():  # Scores outlive their block, and the checks differ from step to step.
-            score = verify.worst_error(out, wanted) if wanted else largest(out)
-        self.usage.calls[layer.outcome] += 1
-        run.watch(layer, score, layer.limit if wanted else math.inf)
+        self.entry.usage.calls[layer.outcome] += 1
+        if not layer.slot:
+            with self.host.unrecorded():
+                run.watch(layer, largest(out))
+        else:
+            run.in_slots.append(layer)
+            if out.is_contiguous():  # or this would copy it
+                torch.aminmax(out, out=layer.slot)
+            else:
+                vector_norm(out, math.inf, out=layer.slot[1])
+        if due and (wanted := wanted if x.let_go else self._references(x)):
+            with self.host.unrecorded():  # The score outlives its block, and is not made in every step.
+                run.watch(layer, verify.worst_error(out, wanted), layer.limit)
         return out
 
     def _references(self, x: Inputs) -> list[verify.Reference] | None:
@@ -162,9 +189,16 @@ class Dispatcher(Guard):
             self.step_ended()
         return out
 
-    def _new_group(self, key: Hashable, x: Inputs) -> Group:
+    def _find(self, x: Inputs) -> Group:
         if len(self._groups) >= _GROUPS_KEPT:
-            self._groups.clear()
+            self._groups, self._last = {}, None
+        if not (group := self._groups.get(key := x.key())):
+            group = self._groups[key] = self._new_group(x)
+        if self._last:
+            self._last.next = group
+        return group
+
+    def _new_group(self, x: Inputs) -> Group:
         parts = x.parts()
         packed = not parts or parts[0][1] is not x
         kinds = list(dict.fromkeys(call_of(part) for _, part in parts))
@@ -175,14 +209,15 @@ class Dispatcher(Guard):
                 self._routes(calls, x, packed) if usable else [k for k in kinds if type(k) is Reason]
             )
             first = routes.at(0)
-        group = Group(self, routes, packed, any(min(call.queries, call.keys) >= LONG for call in calls))
+        group = Group(self, routes, x.q.device, x.same_layouts(), x.options(), packed)
+        group.has_gradients = x.has_gradients()
+        group.long = any(min(call.queries, call.keys) >= LONG for call in calls)
         if first and x.asked:
             name = f"shield/{first.source.kernel.name}/{first.call.heads}x{first.call.head_size}"
             group.subject = replace(first.source.subject, name=name)
             group.careful = not self.run.can_repeat and bool(verdicts.recall(group.subject))
         if group.careful:
             self.remark(say("attention.careful"))
-        self._groups[key] = group
         return group
 
     def _routes(self, calls: list[Call], x: Inputs, packed: bool) -> Iterable[Route | Reason]:

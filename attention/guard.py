@@ -91,7 +91,7 @@ class AttentionGuard(Dispatcher):
         """`serve`, which in compiled code is one opaque operator."""
         if not torch.compiler.is_compiling():
             return self.serve(x, low_precision)
-        if x.q.ndim != 4 or x.needs_gradient():
+        if x.q.ndim != 4 or (torch.is_grad_enabled() and x.has_gradients()):
             return None
         return op.attention(self.handle, x.q, x.k, x.v, x.mask, x.causal, x.scale, x.gqa, low_precision)
 
@@ -130,10 +130,10 @@ class AttentionGuard(Dispatcher):
     @contextlib.contextmanager
     def expecting_calls(self) -> Iterator[None]:
         """Around a sampling run, to tell the user if the guard had no part in it."""
-        before = self.usage.calls.total()
+        before = self.usage.total
         yield
         total = self.run.total + sum(self.steps_around)
-        if self.usage.calls.total() == before and self.must_be_reached and not self.usage.own_layers:
+        if self.usage.total == before and self.must_be_reached and not self.usage.own_layers:
             evidence = "it made no call through ComfyUI's attention override, or another patch took them"
             self.fall_back("This model", Verdict("attention-not-reached", evidence))
         elif self.run.total and self.first_step > min(total, self._last_allowed()):

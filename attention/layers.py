@@ -1,7 +1,11 @@
 """What the dispatcher knows of a kind of call, and of each place in a step where one is made."""
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
 
 from ..runtime.guard import Guard
 from ..runtime.run import Place, Run
@@ -25,6 +29,8 @@ class Layer(Place):
     attend: Attend | None = None  # set while the layer is settled
     limit: float = math.inf  # of its error
     rescale_v: bool = False
+    is_kept: bool = False  # for the same place in later steps
+    next: "Group | None" = None  # of the call that followed its last one
     failures: dict[str, Verdict] = field(default_factory=dict)  # by label, not yet reported
 
     def go_to(self, place: int | None, reason: Reason) -> None:
@@ -43,28 +49,26 @@ class Group:
 
     guard: Guard
     routes: Routes
+    device: torch.device
+    has_layouts: Callable[[Tensor, Tensor, Tensor], bool]
+    options: Hashable
     packed: bool = False
     long: bool = False  # then comparing costs so little beside the call that each is compared
     subject: Subject | None = None  # remembered once such a call was found wrong too late
     careful: bool = False  # then every call is verified before it returns
+    has_gradients: bool = False  # if they are enabled. The fast kernels would cut the graph with no error.
     missed: bool = False  # so that calls which cannot be told apart are not alike
     cost: float = math.inf
     calls: int = 0  # in this pass
-    _pass: int = -1
-    _layers: list[Layer] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)  # A step's calls come in the same order each time.
     _rest: Layer | None = None
 
-    def next_layer(self, run: Run, waits: bool) -> Layer:
-        """A step's calls come in the same order each time, so the count so far names the layer."""
-        if self._pass != run.passes:
-            self._pass, self.calls = run.passes, 0
-        place = self.calls
-        self.calls += 1
-        if place < len(self._layers):
-            return self._layers[place]
-        if place < (_CALLS_IN_A_STEP if run.has_steps else FIRST_CALLS):
-            self._layers.append(self._new_layer())
-            return self._layers[-1]
+    def further_layer(self, run: Run, waits: bool) -> Layer:
+        """For a call beyond those that `layers` has."""
+        if len(self.layers) < (_CALLS_IN_A_STEP if run.has_steps else FIRST_CALLS):
+            self.layers.append(layer := self._new_layer())
+            layer.is_kept = True
+            return layer
         if waits or self.missed:
             return self._new_layer()
         if not self._rest:

@@ -123,9 +123,17 @@ def on_smoothed(k: Tensor, tokens: int, borrow: bool, run: Callable[[Tensor], T]
 
 
 def _smooth_k(run: Attend, borrows: bool) -> Attend:
-    if not borrows:
-        return lambda x: run(x.using(x.q, x.k - x.k.mean(2, True), x.v))
-    return lambda x: on_smoothed(x.k, 2, can_borrow(x.k, x.q, x.v), lambda k: run(x.using(x.q, k, x.v)))
+    def in_a_copy(x: Inputs) -> Tensor:
+        k, x.k = x.k, x.k - x.k.mean(2, True)
+        try:
+            return run(x)
+        finally:
+            x.k = k
+
+    def borrowed(x: Inputs) -> Tensor:
+        return on_smoothed(x.k, 2, can_borrow(x.k, x.q, x.v), lambda k: run(x.using(x.q, k, x.v)))
+
+    return borrowed if borrows else in_a_copy
 
 
 def _copy(run: Attend, which: tuple[bool, ...]) -> Attend:

@@ -1,7 +1,7 @@
 """Count how calls were served, and put it into words."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ class Usage:
     idle = say("attention.idle")
 
     def __init__(self) -> None:
-        self.calls: Counter[Served | Reason] = Counter()
+        self.calls: defaultdict[Served | Reason, int] = defaultdict(int)  # quicker than a Counter
         self.error: float | None = None  # the largest that verification accepted
         self.unverified = 0  # calls that there was no memory to compare
         self.redone = 0  # model steps
@@ -41,12 +41,16 @@ class Usage:
         return bool(self.served)
 
     @property
+    def total(self) -> int:
+        return sum(self.calls.values())
+
+    @property
     def served(self) -> dict[Served, int]:
         return {how: count for how, count in self.calls.items() if isinstance(how, Served)}
 
     @property
     def declined(self) -> list[tuple[Reason, int]]:
-        return [(why, count) for why, count in self.calls.most_common() if isinstance(why, Reason)]
+        return [(why, count) for why, count in Counter(self.calls).most_common() if isinstance(why, Reason)]
 
     def figures(self) -> dict[str, Any]:
         kernels: Counter[tuple[str, str]] = Counter()
@@ -56,7 +60,7 @@ class Usage:
             repaired.update(dict.fromkeys(how.repairs, count))
         timed = [(how.speed, count) for how, count in self.served.items() if how.speed]
         return {
-            "calls": self.calls.total(),
+            "calls": self.total,
             "kernels": [{"name": name, "label": label, "calls": n} for (name, label), n in kernels.items()],
             "exact": [{"code": why.code, "text": why.text, "calls": n} for why, n in self.declined],
             "repairs": [

@@ -67,6 +67,8 @@ class Verification:
         if out.shape != x.q.shape:
             raise ValueError(f"the kernel returned shape {tuple(out.shape)} for {tuple(x.q.shape)}")
         route.proven = True
+        if layer.is_kept and not layer.slot:
+            layer.slot = self.guard.run.extremes.slot_for(out)
         try:
             error, seconds = timed(functools.partial(self._error, out), out.device)
         except Exception as failure:

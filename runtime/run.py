@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..faults import Verdict
+from .extremes import Extremes, Slot
 from .path import FastPath
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ BUDGET = 0.02  # of a step, for comparing short calls
 # Where no step is marked, none is known to be the last, so at least this share is compared.
 SHARE_WITHOUT_STEPS = 1 / 16
 
+_NOT_FINITE = "a result held NaN or infinity"
 _ATTEMPTS = 3
 _GOLDEN = (5**0.5 - 1) / 2  # A fixed stride could meet the same few layers in every step.
 _UNREAD, _UNREAD_IN_A_STEP = 512, 8192
@@ -49,6 +51,8 @@ class Place:
     unverified: int = field(default=0, init=False)  # results that were kept since its last comparison
     cost: float = field(default=math.inf, init=False)  # seconds for one comparison
     shared: bool = field(default=False, init=False)  # by several layers, which cannot be told apart
+
+    slot: Slot | None = field(default=None, init=False)
 
     def found_late(self) -> None:
         """Called when a result of this place ends a run that cannot be done again."""
@@ -76,11 +80,13 @@ class Run:
         self.number, self.last, self.total = 0, 0, 0  # the sampler's step, its last, and the schedule's
         self.not_finite: list[str] = []  # where a guard was handed NaN
         self.guards: dict[Guard, Callable[[bool], object]] = {}  # each with its first checkpoint
+        self.extremes = Extremes()
+        self.in_slots: list[Place] = []  # those that have written to theirs since the last read
         self._thread = threading.get_ident()
         self._scopes = 0
         self._checks: list[_Check] = []
         self._doubt: _Doubt | None = None
-        self._share, self._short_calls, self._costs, self._began = 0.0, 0, 0.0, 0.0
+        self._share = self._turn = self._costs = self._began = 0.0
 
     def join(self, guard: "Guard") -> None:
         self.guards.setdefault(guard, guard.checkpoint())
@@ -101,11 +107,11 @@ class Run:
 
     def is_due(self, place: Place, every: float = math.inf) -> bool:
         """Whether to compare a short call. The last step is, so that no lasting fault stays unseen."""
-        self._short_calls += 1
         self._costs += place.cost
-        share = max(self._share, SHARE_WITHOUT_STEPS) if place.shared else self._share
+        self._turn = (self._turn + _GOLDEN) % 1.0
         return (
-            self._short_calls * _GOLDEN % 1 < share
+            self._turn < self._share
+            or (place.shared and self._turn < SHARE_WITHOUT_STEPS)
             or place.unverified + 1 >= every
             or 0 < self.last <= self.number
         )
@@ -138,32 +144,49 @@ class Run:
 
     def read(self, *also: Any) -> list[float]:
         """The one wait for the device. `also` are tensors of one number, whose values it returns."""
-        checks, self._checks = self._checks, []
         self._interrupt()
-        if not (scores := [*(score for _, score, _ in checks), *also]):
+        checks, slotted = self._checks, self.in_slots
+        self._checks, self.in_slots = [], []
+        scores = [*also, *(score for _, score, _ in checks), *(self.extremes.scores() if slotted else ())]
+        if not scores:
             return []
         try:
             values = _values(scores)
         except Exception as error:
-            _blame(checks, error)
+            _blame([*slotted, *(place for place, _, _ in checks)], error)
             raise
         self._spend_budget()
         self._costs, self._began = 0.0, time.perf_counter()
+        self._judge(checks, slotted, values[len(also) :])
+        return values[: len(also)]
+
+    def _judge(self, checks: list[_Check], slotted: list[Place], values: list[float]) -> None:
+        if not math.isfinite(sum(values[len(checks) :])):
+            spoilt = (place for place in slotted if not math.isfinite(sum(_values(list(place.slot or ())))))
+            place = next(spoilt, slotted[0])
+            self.extremes.clear()
+            return self.discard(place, _NOT_FINITE, whole=False)
         # Later failures may only follow from the first.
         for (place, _, limit), value in zip(checks, values, strict=False):
             if not math.isfinite(value):
-                self.discard(place, "a result held NaN or infinity", whole=False)
-                break
+                return self.discard(place, _NOT_FINITE, whole=False)
             if value > limit:
                 evidence = f"a result had an error of {value:.3g}; the tolerance is {limit:g}"
-                self.discard(place, evidence, whole=place.unverified > 0)
-                break
-        else:
-            for (place, _, limit), value in zip(checks, values, strict=False):
-                place.unverified = 0 if limit < math.inf else place.unverified + 1
-                if limit < math.inf:
-                    place.guard.accept(value)
-        return values[len(checks) :]
+                return self.discard(place, evidence, whole=place.unverified > 0)
+        for place in slotted:
+            place.unverified += 1
+        for (place, _, limit), value in zip(checks, values, strict=False):
+            place.unverified = 0 if limit < math.inf else place.unverified + 1
+            if limit < math.inf:
+                place.guard.accept(value)
+
+    def _drop_checks(self) -> list[Place]:
+        """Those of work that is thrown away. It gives their places."""
+        places = [*self.in_slots, *(place for place, _, _ in self._checks)]
+        with contextlib.suppress(RuntimeError):  # The device may be lost, which the caller finds out.
+            self.extremes.clear()
+        self._checks, self.in_slots = [], []
+        return places
 
     # Going back.
 
@@ -184,7 +207,8 @@ class Run:
             assert self._doubt
             if self._doubt.whole or not repeatable:
                 self.discard(*self._doubt[:2])
-        doubt, self._doubt, self._checks = self._doubt, None, []
+        self._drop_checks()
+        doubt, self._doubt = self._doubt, None
         assert doubt
         rewind(False)
         made, calls = self.calls - calls, self.calls
@@ -226,10 +250,11 @@ class Run:
                 pass
             except Exception as error:
                 if not self._doubt:  # else it may follow from the wrong result
-                    _blame(self._checks, error)
+                    _blame(self._drop_checks(), error)
                     raise
             finally:
-                self.can_repeat, self._checks = outer, []
+                self.can_repeat = outer
+                self._drop_checks()
 
         while True:
             yield attempt()
@@ -259,9 +284,9 @@ class Run:
         try:
             return work()
         except Exception as error:
-            checks, self._checks = self._checks, []
+            places = self._drop_checks()
             self._interrupt()  # It may follow from a wrong result.
-            _blame(checks, error)
+            _blame(places, error)
             raise
         finally:
             self.in_step = False
@@ -311,14 +336,17 @@ class Run:
 
 
 def _values(scores: list[Any]) -> list[float]:
-    device = scores[0].device
-    moved = [score if score.device == device else score.to(device) for score in scores]
-    return list(sys.modules["torch"].stack(moved).tolist())
+    stack = sys.modules["torch"].stack
+    try:
+        together = stack(scores)
+    except RuntimeError:  # A model may lie on several devices.
+        together = stack([score.to(scores[0].device) for score in scores])
+    return together.tolist()
 
 
-def _blame(checks: list[_Check], error: Exception) -> None:
+def _blame(places: list[Place], error: Exception) -> None:
     """A GPU reports an illegal access late, so it may surface anywhere. Raises if that is what this is."""
-    for place, _, _ in checks[-1:]:
+    for place in places[-1:]:
         place.guard.stop_if_lost(place.path, error)
 
 

@@ -141,11 +141,16 @@ def said_to_be_cuda(q: Tensor) -> Tensor:
     return q.as_subclass(_SaysCuda) if q.is_cpu else q
 
 
-def call_sage(function: Callable[..., Tensor], x: Inputs, turns: bool = True, **options: Any) -> Tensor:
+def sage_function(library: Any, name: str, turns: bool = True, **options: Any) -> Attend:
     """With `turns`, the result has the layout of q, so that a model merges its heads with no copy."""
-    q, k, v = x.q, x.k, x.v
-    if turns := turns and (strides := q.stride())[1] < strides[2]:
-        q, k, v, options["tensor_layout"] = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), "NHD"
-    out = unshielded(function)(said_to_be_cuda(q), k, v, **options)
-    out = out if type(out) is type(v) else out.as_subclass(Tensor)
-    return out.transpose(1, 2) if turns else out
+
+    def attend(x: Inputs) -> Tensor:
+        function, q = unshielded(getattr(library, name)), x.q
+        if turns and (strides := q.stride())[1] < strides[2]:
+            q, k, v = q.transpose(1, 2), x.k.transpose(1, 2), x.v.transpose(1, 2)
+            out = function(said_to_be_cuda(q), k, v, tensor_layout="NHD", **options).transpose(1, 2)
+        else:
+            out = function(said_to_be_cuda(q), x.k, x.v, **options)
+        return out if type(out) is type(q) else out.as_subclass(Tensor)
+
+    return attend

@@ -4,7 +4,7 @@ import torch
 
 from ...faults import say
 from ..call import Call, Device, Reason
-from .base import Attend, Kernel, call_sage, runs_int8_triton
+from .base import Attend, Kernel, runs_int8_triton, sage_function
 
 _KEY_BLOCK = 64
 _PADDING_ERROR_LIMIT = 0.02
@@ -42,9 +42,8 @@ class Sage1(Kernel):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage = self.imported()
         options = {"is_causal": causal, "smooth_k": False} | ({"sm_scale": scale} if self.takes_scale else {})
-        return lambda x: call_sage(sage.sageattn, x, self.takes_layout, **options)
+        return sage_function(self.imported(), "sageattn", self.takes_layout, **options)
 
 
 class Sage1Early(Sage1):

@@ -1,5 +1,6 @@
 """SageAttention 2's named kernels. Its own `sageattn()` is not used: it drops masks and hides its choice."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from ...faults import say
 from ..call import Call, Device, Inputs, Reason
-from .base import Attend, Kernel, call_sage, runs_int8_triton
+from .base import Attend, Kernel, runs_int8_triton, sage_function
 
 # How woct0rdho's Windows wheels end their version, such as 2.2.0+cu128torch2.9.0andhigher.post4.
 _WINDOWS_WHEEL = re.compile(r"\+cu(?P<cuda>\d{3})torch.*?(?:\.post(?P<post>\d+))?$")
@@ -44,9 +45,8 @@ class _Sage2(Kernel):
         return {}
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage, function = self.imported(), self.function
         options: dict[str, Any] = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
-        return lambda x: call_sage(getattr(sage, function), x, **options)
+        return sage_function(self.imported(), self.function, **options)
 
 
 class Sage2Fp16Cuda(_Sage2):
@@ -123,12 +123,12 @@ class Sage2Triton(_Sage2):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        sage, function = self.imported(), self.function
+        kernel = functools.partial(sage_function, self.imported(), self.function, sm_scale=scale)
+        unmasked = kernel(is_causal=causal)
 
         def run(x: Inputs) -> Tensor:
-            kernel, mask = getattr(sage, function), x.mask
-            if mask is None:
-                return call_sage(kernel, x, is_causal=causal, sm_scale=scale)
+            if (mask := x.mask) is None:
+                return unmasked(x)
             if mask.dtype == torch.bool:
                 allowed = mask
             else:
@@ -136,7 +136,7 @@ class Sage2Triton(_Sage2):
                 allowed = mask > -math.inf
                 mask = (mask.float() * math.log2(math.e)).clamp(min=-6e4).to(x.q.dtype)
             # PyTorch gives zeros for a query that may see no key.
-            return call_sage(kernel, x, attn_mask=mask, sm_scale=scale).mul_(allowed.any(-1, keepdim=True))
+            return kernel(attn_mask=mask)(x).mul_(allowed.any(-1, keepdim=True))
 
         return run
 

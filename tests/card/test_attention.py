@@ -16,7 +16,7 @@ from support.sage import ran
 from support.shielding import finished
 
 WAN, FLUX = SIZES.values()
-SCORES = 64  # bytes that wait for the end of a step
+SCORES = 512  # bytes that wait for the end of a step: the smallest block that torch gives
 
 
 @pytest.fixture(params=FREE)

@@ -45,5 +45,5 @@ def test_a_settled_step_takes_no_more_memory_makes_no_copy_and_waits_once(comfy,
     for calls, step in zip(readings["calls"][1:], readings["steps"][1:], strict=True):
         assert (calls["syncs"], step["syncs"], calls["launches"]) == (0, 1, bare["launches"])
         assert calls["copies"] <= bare["copies"]
-    # The first step too, which verifies. A score is a few bytes until its step ends.
-    assert max(step["peak"] for step in readings["steps"]) <= bare["peak"] + 64
+    # The first step too, which verifies. Scores take one or two of torch's smallest blocks.
+    assert max(step["peak"] for step in readings["steps"]) <= bare["peak"] + 1024
