@@ -36,7 +36,7 @@ NEW_SIZES = [
     [FIRST | {"width": 304 + 32 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
 ]
 LONG, LONG_SECONDS = {"width": 768, "height": 768, "tokens": 77}, 30
-ROUNDS = 150
+STARTS, ROUNDS = 4, 60
 Row = tuple[object, ...]
 
 
@@ -136,21 +136,31 @@ def long_jobs(comfy: Any, model: str, folder: Path) -> Iterator[Row]:
 def shield() -> Iterator[Row]:
     """The ratio is the median over rounds of four steps. It is met only if all its 95% interval is."""
     with server(peer=True, ACCELGUARD_SHIELD="1") as comfy:
-        file = comfy.base / "steps.json"
-        timed = PEER | {"timer": node("StepTimer", file=str(file))}
-        for model in ("wan", "flux"):
-            for rounds in (4, ROUNDS):
-                job = comfy.finish(sampling(model, timed, **FIRST | {"steps": 4 * rounds}))
-            made = job.guard("sampler")["figures"]
-            if made["compiled_blocks"] != made["blocks"] or made["graphs_built"] or made["unverified_blocks"]:
-                raise SystemExit(f"The shield had not settled: {job.guard('sampler')['summary']}")
-            each = iter(json.loads(file.read_text()))
-            pairs = [((a + d) / 2, (b + c) / 2) for a, b, c, d in zip(each, each, each, each, strict=True)]
-            ratios, reach = sorted(ours / bare for ours, bare in pairs), math.ceil(0.98 * ROUNDS**0.5)
-            low, high = ratios[ROUNDS // 2 - reach], ratios[ROUNDS // 2 + reach]
-            *cells, _ = row(model, "KJNodes' settled step, shielded against bare", *median(pairs), 1.02)
-            cells[4] = f"{cells[4]:.4f} ({low:.4f} to {high:.4f})"
-            yield *cells, "yes" if high <= 1.02 else "no" if low > 1.02 else "cannot tell"
+        pairs: dict[str, list[tuple[float, float]]] = {"wan": [], "flux": []}
+        # Where a process puts its memory moves the ratio by more than the shield does.
+        for start in range(STARTS):
+            if start:
+                comfy.restart()
+            for model, found in pairs.items():
+                found += shielded_and_bare(comfy, model)
+    for model, found in pairs.items():
+        ratios, reach = sorted(ours / bare for ours, bare in found), math.ceil(0.98 * len(found) ** 0.5)
+        low, high = ratios[len(found) // 2 - reach], ratios[len(found) // 2 + reach]
+        *cells, _ = row(model, "KJNodes' settled step, shielded against bare", *median(found), 1.02)
+        cells[4] = f"{cells[4]:.4f} ({low:.4f} to {high:.4f})"
+        yield *cells, "yes" if high <= 1.02 else "no" if low > 1.02 else "cannot tell"
+
+
+def shielded_and_bare(comfy: Any, model: str) -> list[tuple[float, float]]:
+    file = comfy.base / "steps.json"
+    timed = PEER | {"timer": node("StepTimer", file=str(file))}
+    for rounds in (4, ROUNDS):
+        job = comfy.finish(sampling(model, timed, **FIRST | {"steps": 4 * rounds}))
+    made = job.guard("sampler")["figures"]
+    if made["compiled_blocks"] != made["blocks"] or made["graphs_built"] or made["unverified_blocks"]:
+        raise SystemExit(f"The shield had not settled: {job.guard('sampler')['summary']}")
+    each = iter(json.loads(file.read_text()))
+    return [((a + d) / 2, (b + c) / 2) for a, b, c, d in zip(each, each, each, each, strict=True)]
 
 
 def scaling() -> Iterator[Row]:

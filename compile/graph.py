@@ -5,8 +5,9 @@ on the random generator, so it can be run twice; a block also runs patches and s
 """
 
 import math
+import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -35,16 +36,17 @@ class Graph:
         self._eager, self._dtypes = internals.eager_copy(graph)
         self._footprint, self._same_random = Footprint(graph), same_random
         inputs = list(enumerate(internals.inputs_of(graph)))
-        self._size_places = [n for n, x in inputs if isinstance(x, torch.SymInt)]
+        places = [n for n, x in inputs if isinstance(x, torch.SymInt)]
+        self._sizes_in: Callable[[_Args], Hashable] = operator.itemgetter(*places) if places else len
         self._changed = {n for n, x in inputs if internals.was_changed(x)}  # the arguments that it writes to
-        self._evidence: dict[tuple[int, ...], Evidence] = {}  # by sizes
+        self._evidence: dict[Hashable, Evidence] = {}  # by sizes
 
     def __call__(self, *args: Any) -> Any:
         path = active.get()
         if self.source is None or path is None or path.failure:
             return self._eager(*args)
         # Each new size is verified too: torch's caches have served a graph that was wrong for it.
-        sizes = tuple([args[n] for n in self._size_places])
+        sizes = self._sizes_in(args)
         size = self._evidence.get(sizes) or self._new_size(sizes)
         place = path.places.get(size) or path.places.setdefault(size, GraphPlace(path, self, size))
         if not place.settled and (result := self._settle(place, args)) is not None:
@@ -66,7 +68,7 @@ class Graph:
             return result
         return self._fall_back(place, args, failure, None)
 
-    def _new_size(self, sizes: tuple[int, ...]) -> Evidence:
+    def _new_size(self, sizes: Hashable) -> Evidence:
         shares = [other.share for other in self._evidence.values() if other.enough]
         return self._evidence.setdefault(sizes, Evidence(max(shares, default=None)))
 

@@ -13,9 +13,10 @@ from unittest import mock
 import torch
 
 from ..runtime.swapping import swapped
+from .settings import Settings
 
 _DYNAMO = "torch._dynamo.config"
-_SAFETY = ((_DYNAMO, "skip_nnmodule_hook_guards", False),)
+_HOOKS = (_DYNAMO, "skip_nnmodule_hook_guards", False)  # Else one that is added later is ignored.
 # These are only for the pack's own compiling.
 _OWN = (
     # The guard sees each error itself. Dynamo would never try that frame again.
@@ -29,7 +30,7 @@ _OWN = (
 
 def load() -> None:
     """Import Dynamo, which can fail."""
-    for module, name, _ in (*_SAFETY, *_OWN):
+    for module, name, _ in (_HOOKS, *_OWN):
         # torch's own error would be read as a torch that is too old.
         if not hasattr(importlib.import_module(module), name):
             raise LookupError(f"{module} has no setting {name}")
@@ -67,7 +68,7 @@ def optimised(
 
 @contextlib.contextmanager
 def tracing(
-    between_instructions: Callable[[], object], at_limit: Callable[[str], object], own: bool
+    between_instructions: Callable[[], object], at_limit: Callable[[str], object], settings: Settings
 ) -> Iterator[None]:
     """Dynamo's settings for one frame. Under Dynamo's own lock, no other thread's tracing meets them."""
     frames, tracer = (
@@ -81,7 +82,7 @@ def tracing(
         return not hit
 
     with frames.compile_lock, contextlib.ExitStack() as stack:
-        for module, name, value in (*_SAFETY, *_OWN * own):
+        for module, name, value in (_HOOKS,) * settings.has_hooks + _OWN * (not settings.caller):
             stack.enter_context(importlib.import_module(module).patch({name: value}))
         # Dynamo has no hook of its own, and tracing a whole model takes far longer than a cancel may.
         step = tracer.InstructionTranslatorBase.step
@@ -139,6 +140,13 @@ def uncompiled(model: Any) -> Any:
     while type(model).__name__ == "OptimizedModule":
         model = model._orig_mod
     return importlib.import_module("torch._dynamo.eval_frame").innermost_fn(model)
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Of any kind, on any of its layers or on every module."""
+    tables = [(vars(layer), "") for layer in module.modules()] + [(vars(torch.nn.modules.module), "_global")]
+    kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    return any(table.get(prefix + kind) for table, prefix in tables for kind in kinds)
 
 
 def leaves(value: Any) -> list[Any]:

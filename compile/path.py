@@ -44,8 +44,13 @@ class GraphPlace(Place):
 
     def scores(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, torch.Tensor]:
         """The largest element of each watched tensor. It shows NaN and overflow, and passes over a mask."""
-        values = (*result, *args)
-        return {n: values[n].detach().max() for n in self.size.watched or () if n not in self.excused}
+        scores = {}
+        for n in self.size.watched or ():
+            if n not in self.excused:
+                value = result[n] if n < len(result) else args[n - len(result)]
+                value = value.detach() if value.requires_grad else value
+                scores[n] = value.max() if value.is_contiguous() else value.amax()  # or it would be copied
+        return scores
 
     def excuse(self, scores: dict[int, float]) -> None:
         """For values that are not the compiler's doing. Infinity may be by design."""

@@ -1,6 +1,6 @@
 """Run one kind of block compiled for one run, and act on whatever fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -32,7 +32,11 @@ class Runner:
         name = "/".join(map(str, ("compile", *parts, *filter(None, [settings.caller]))))
         # Another pack's blocks of one class share what Dynamo learns of their sizes, as without the pack.
         code = getattr(kind.blocks[0], "__code__", type(kind.blocks[0]))
-        self._key = (code, (kind.name, settings.caller) if settings.caller else name, toolchain.device)
+        self._key = (
+            code,
+            (kind.name, settings.caller, settings.has_hooks) if settings.caller else name,
+            toolchain.device,
+        )
         subject = toolchain.subject(name, kind.name)
         self.path = BlockPath(
             subject, FAULT, guard, toolchain, f"{kind.name} {kind.signature}", len(kind.blocks), len(opaque)
@@ -50,24 +54,25 @@ class Runner:
     def __call__(self, forward: Callable[..., Any], layers: list[Swap], /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():  # It is part of something else that is compiled.
             return forward(*args, **kwargs)
+        self.guard.host.check_cancel()
+        return self.call(forward, args, kwargs, layers)
+
+    def call(self, forward: Callable[..., Any], args: Any, kwargs: Any, layers: Sequence[Swap] = ()) -> Any:
         path = self.path
         self.guard.run.calls += 1
         if path.state == "given up":
             return forward(*args, **kwargs)
-        self.guard.host.check_cancel()
         path.calls += 1
         traced, traces, build_here = self._traced or self._take_traced(), path.traces, path.build_here
         token = active.set(path)
         try:
             if layers and not torch.is_grad_enabled():  # The operator has no gradient.
                 with swapped(layers):  # only for this call, since the host prefetches between blocks
-                    result = self._run(traced, forward, args, kwargs)
+                    result = traced.run(forward, args, kwargs)
             else:
-                result = self._run(traced, forward, args, kwargs)
-        except BaseException:
-            # Uncompiled code raised as well, so what Dynamo saw was the model's own error, or a cancel.
-            if path.failure:
-                self._start_again(traced)
+                result = traced.run(forward, args, kwargs)
+        except BaseException as error:
+            self._raised(traced, error, was_traced=path.traces != traces)
             raise
         finally:
             active.reset(token)
@@ -82,18 +87,18 @@ class Runner:
             self.guard.progress()
         return result
 
-    def _run(self, traced: TracedBlock, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        path, traces = self.path, self.path.traces
+    def _raised(self, traced: TracedBlock, error: BaseException, was_traced: bool) -> None:
+        path = self.path
         try:
-            return traced.run(forward, args, kwargs)
-        except Exception as error:
-            if path.failure or path.traces == traces or not self.guard.run.can_repeat:
-                raise
-            if (failure := self.guard.failure_of(path, error, UNTRACEABLE)).out_of_memory:
-                raise
-        # Code that was just traced has raised, and the plain call may not. Its inputs may have been changed.
-        path.discard(GraphPlace(path), failure.verdict, whole=False)
-        raise failure.error  # in another thread than the run's
+            if was_traced and isinstance(error, Exception) and self.guard.run.can_repeat and not path.failure:
+                failure = self.guard.failure_of(path, error, UNTRACEABLE)
+                # New code has raised, and the plain call may not. Its inputs may have been changed.
+                if not failure.out_of_memory:
+                    path.discard(GraphPlace(path), failure.verdict, whole=False)
+        finally:
+            # If uncompiled code raised as well, what Dynamo saw was the model's own error, or a cancel.
+            if path.failure:
+                self._start_again(traced)
 
     def _take_traced(self) -> TracedBlock:
         self._traced, self._new = self._shared.get(self._key, self.settings)

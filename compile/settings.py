@@ -16,4 +16,5 @@ class Settings:
     # The rest are for another pack's call to `torch.compile`.
     others: dict[str, Any] = field(default_factory=dict)  # its arguments, such as `fullgraph`
     caller: str = ""  # tells its settings from those of other calls
+    has_hooks: bool = True  # else it is only for blocks with none, and Dynamo need not look at each call
     backend: Callable[..., Any] | None = None  # in place of Inductor

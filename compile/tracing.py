@@ -49,7 +49,7 @@ class TracedBlock:
             return None
         started, path.traces = time.perf_counter(), path.traces + 1
         tracing = internals.tracing(
-            path.guard.host.check_cancel, functools.partial(self._at_limit, path), not self._settings.caller
+            path.guard.host.check_cancel, functools.partial(self._at_limit, path), self._settings
         )
         try:
             with tracing, path.toolchain.repaired():

@@ -9,6 +9,7 @@ from typing import Any
 import comfy.model_management
 
 _thread = threading.local()
+_AS_IT_IS = contextlib.nullcontext()
 
 
 def make_room(device: Any, size: int) -> None:
@@ -23,7 +24,7 @@ def unrecorded() -> contextlib.AbstractContextManager[object]:
     """
     pause = getattr(sys.modules.get("comfy.model_prefetch"), "pause_malloc_graph", None)
     # A pause does not nest: the end of an inner one would resume the recording.
-    return contextlib.nullcontext() if pause is None or getattr(_thread, "paused", False) else _paused(pause)
+    return _AS_IT_IS if pause is None or getattr(_thread, "paused", False) else _paused(pause)
 
 
 @contextlib.contextmanager

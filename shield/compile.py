@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 from ..compile import blocks, internals
 from ..compile.guard import CompileGuard
@@ -33,7 +34,15 @@ class _Compiled:
 
     def __post_init__(self) -> None:
         self.caller = repr(sorted(self.settings.items()))
-        self.key = f"{self.signature} {self.caller}"
+        self._key, self._hooks_made = ("", True), -1
+
+    def key(self) -> tuple[str, bool]:
+        """Equal for those that can share graphs. It ends with whether there may be hooks."""
+        if self._hooks_made != RemovableHandle.next_id:  # which counts all that were ever registered
+            self._hooks_made = RemovableHandle.next_id
+            has_hooks = not isinstance(self.owner, nn.Module) or internals.has_hooks(self.owner)
+            self._key = f"{self.signature} {self.caller}", has_hooks
+        return self._key
 
     def device(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.device:
         """An input's comes first, since weights may be fetched from RAM at each call."""
@@ -58,7 +67,7 @@ class CompileShield(CompileGuard):
         self._runners = {}
 
     def runner_for(self, compiled: _Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Runner | None:
-        if not (known := self._runners.get(key := (compiled.key, device_of((*args, *kwargs.values()))))):
+        if not (known := self._runners.get(key := (compiled.key(), device_of((*args, *kwargs.values()))))):
             with self.lock, self.host.unrecorded():
                 device = compiled.device(args, kwargs)
                 known = self._runners.get(key) or (self._new_runner(compiled, device), set())
@@ -80,7 +89,7 @@ class CompileShield(CompileGuard):
         if backend == "cudagraphs" and self.cuda_graphs_clash(device):
             return None
         dynamic = given.pop("dynamic", None)
-        settings = Settings(dynamic, mode, {}, session.context(), given, compiled.caller)
+        settings = Settings(dynamic, mode, {}, session.context(), given, compiled.caller, compiled.key()[1])
         if inductor:
             chosen = internals.mode_options(mode) | {k.replace("-", "_"): v for k, v in options.items()}
             settings = replace(settings, options=self.without_clashes(chosen, device))
@@ -157,7 +166,7 @@ def _wrapped(compiled: _Compiled, torchs_own: Callable[..., Any]) -> Callable[..
             runner = session.guard(CompileShield).runner_for(compiled, args, kwargs)
         except Exception as error:
             return session.let_through(CompileShield, error, lambda: torchs_own(*args, **kwargs))
-        return runner(target, [], *args, **kwargs) if runner else target(*args, **kwargs)
+        return runner.call(target, args, kwargs) if runner else target(*args, **kwargs)
 
     wrapper._torchdynamo_wrapper_id = id(wrapper)  # type: ignore[attr-defined]  # so that Dynamo still unwraps it
     return wrapper

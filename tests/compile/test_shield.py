@@ -158,3 +158,22 @@ print(float(torch.compile(torch.neg)(torch.ones(1))), [(s.state, len(s.findings)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=SUPPORT)
     assert done.stdout == "-1.0 [('off', 1)]\n", done.stderr
+
+
+def test_a_hook_that_is_added_to_one_block_or_to_all_modules_takes_effect_until_it_is_removed():
+    model, plain = by_block(backend="eager")
+    assert same(model, plain)
+    before = plain(tokens())
+    layers = (one.anything[1].linear for one in (model, plain))
+    handles = [layer.register_forward_hook(lambda module, args, out: -out) for layer in layers]
+    assert same(model, plain) and not torch.allclose(plain(tokens()), before)
+    for handle in handles:
+        handle.remove()
+    assert same(model, plain)
+
+    def doubled(module, args, out):
+        return 2 * out if type(module) is torch.nn.Linear else None
+
+    with torch.nn.modules.module.register_module_forward_hook(doubled):
+        assert same(model, plain) and not torch.allclose(plain(tokens()), before)
+    assert faults(finished("compile")) == []
