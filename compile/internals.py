@@ -26,11 +26,17 @@ _OWN = (
     # Else two sizes that are equal by chance are tied, and a new resolution recompiles.
     ("torch.fx.experimental._config", "use_duck_shape", False),
 )
+# What `dynamic=` stands for. Given that way, Dynamo would set and reset these around every call.
+_DYNAMIC = {
+    None: (),
+    True: ((_DYNAMO, "assume_static_by_default", False),),
+    False: ((_DYNAMO, "assume_static_by_default", True), (_DYNAMO, "automatic_dynamic_shapes", False)),
+}
 
 
 def load() -> None:
     """Import Dynamo, which can fail."""
-    for module, name, _ in (_HOOKS, *_OWN):
+    for module, name, _ in (_HOOKS, *_OWN, *_DYNAMIC[False]):
         # torch's own error would be read as a torch that is too old.
         if not hasattr(importlib.import_module(module), name):
             raise LookupError(f"{module} has no setting {name}")
@@ -82,7 +88,8 @@ def tracing(
         return not hit
 
     with frames.compile_lock, contextlib.ExitStack() as stack:
-        for module, name, value in (_HOOKS,) * settings.has_hooks + _OWN * (not settings.caller):
+        chosen = _DYNAMIC[settings.dynamic] + (_HOOKS,) * settings.has_hooks + _OWN * (not settings.caller)
+        for module, name, value in chosen:
             stack.enter_context(importlib.import_module(module).patch({name: value}))
         # Dynamo has no hook of its own, and tracing a whole model takes far longer than a cancel may.
         step = tracer.InstructionTranslatorBase.step
@@ -109,7 +116,8 @@ def options_for(mode: str, device: torch.device) -> dict[str, Any]:
 
 
 def inductor(graph: torch.fx.GraphModule, inputs: list[Any], options: dict[str, Any]) -> Callable[..., Any]:
-    return importlib.import_module("torch._inductor").compile(graph, inputs, dict(options))
+    """Without its wrapper that turns Dynamo off, since Dynamo puts one around the whole back end."""
+    return uncompiled(importlib.import_module("torch._inductor").compile(graph, inputs, dict(options)))
 
 
 def from_bytes(code: bytes, options: dict[str, Any]) -> Callable[..., Any]:

@@ -14,7 +14,6 @@ import torch
 
 from ..faults import Verdict, errors, say
 from ..runtime import memory
-from ..runtime.swapping import unbound
 from ..store import journal
 from . import build_request, cache, internals
 from .code import Code
@@ -34,13 +33,12 @@ class TracedBlock:
         self._settings = settings
         # Dynamo keeps graphs, and counts recompiles, per code object: each traced block gets its own.
         entry = types.FunctionType(_block.__code__.replace(co_name=f"block_{id(self):x}"), globals())
-        self._compiled = internals.optimised(
-            entry, self._backend, self._trace, dynamic=settings.dynamic, **settings.others
-        )
+        self._compiled = internals.optimised(entry, self._backend, self._trace, **settings.others)
 
     def run(self, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function, *owner = unbound(forward)
-        return self._compiled(function, (*owner, *args), kwargs)
+        if type(forward) is types.MethodType:  # Dynamo would build a graph for each bound method.
+            return self._compiled(forward.__func__, (forward.__self__, *args), kwargs)
+        return self._compiled(forward, args, kwargs)
 
     def _trace(self, convert: Callable[[], Any]) -> Any:
         """None runs the frame uncompiled. That is safe after any error, since none of the frame has run."""

@@ -22,7 +22,8 @@ def unrecorded() -> contextlib.AbstractContextManager[object]:
 
     A tensor that is made in it and outlives its block aborts the process.
     """
-    pause = getattr(sys.modules.get("comfy.model_prefetch"), "pause_malloc_graph", None)
+    module = sys.modules.get("comfy.model_prefetch")
+    pause = module and vars(module).get("pause_malloc_graph")  # A failed `getattr` is slow, for every call.
     # A pause does not nest: the end of an inner one would resume the recording.
     return _AS_IT_IS if pause is None or getattr(_thread, "paused", False) else _paused(pause)
 
