@@ -40,7 +40,8 @@ class Asked(Protocol):
     def sequences(self) -> "list[tuple[int, Inputs]] | None":
         """Of a packed call, each with its first query. The device holds the lengths, so this may wait."""
 
-    def run(self, overwrites_k: bool) -> Tensor: ...
+    def run(self, x: "Inputs", overwrites_k: bool) -> Tensor:
+        """With `x.let_go` it may release `x`, and may leave its second stage for later: then it gives `x.q`."""
 
 
 @dataclass(slots=True)
@@ -57,6 +58,8 @@ class Inputs:
     # Makes the caller drop q, k and v. A kernel that has quantised them may then `release` them.
     let_go: Callable[[], object] | None = None
     asked: Asked | None = None
+    # The dispatcher sets it for a call that has a second stage left, which this runs and watches.
+    finish: Callable[[Callable[[], Tensor]], Tensor] | None = None
 
     def key(self) -> Hashable:
         """Equal for calls that are served alike, and quicker to make than a `Call`."""

@@ -15,7 +15,8 @@ from ..runtime.guard import Guard
 from ..runtime.host import Host
 from ..runtime.not_finite import largest
 from ..runtime.status import Status
-from ..store import verdicts
+from ..runtime.timing import timed
+from ..store import journal, verdicts
 from . import timing, verifier, verify
 from .backends import pytorch
 from .backends.base import Attend
@@ -53,7 +54,8 @@ class Dispatcher(Guard):
     def __init__(
         self, on_failure: str = "fallback", host: Host | None = None, exact: Attend = pytorch.exact
     ) -> None:
-        self.exact, self._told = exact, -math.inf
+        self.exact, self._told, self._findings_told = exact, -math.inf, 0
+        self.exact_is_torchs = exact is pytorch.exact  # which the trials have timed
         super().__init__(on_failure, host)
 
     def serve(self, x: Inputs, low_precision: bool = True) -> Tensor | None:
@@ -77,14 +79,12 @@ class Dispatcher(Guard):
         self._last = layer = (
             group.layers[place] if place < len(group.layers) else group.further_layer(run, waits)
         )
-        if layer.attend and not waits:
+        if not waits and (layer.attend or (x.let_go and self._is_trusted(layer))):
             try:
-                return self._settled(layer, x)
+                return self._settled(layer, x) if layer.attend else self._on_trust(layer, x)
             except Exception as error:
-                verifier.failed(layer, self.failure_of(layer.path, error))
-            if x.released:  # Nothing is left to run another kernel on.
-                run.discard(layer, "a kernel failed after its inputs were freed", whole=False)
-                return torch.zeros_like(x.q, device=group.device)
+                if (spoilt := self._failed(layer, x, error)) is not None:
+                    return spoilt
         out = self._verified(layer, x) if layer.route or layer.failures else None
         if out is not None or not group.packed:
             self.count(layer.outcome)
@@ -111,12 +111,16 @@ class Dispatcher(Guard):
         self.paused = None
         self.verifies_all = False
 
+    def _forget_calls(self) -> None:
+        self._groups, self._last = {}, None
+
     def checkpoint(self) -> Callable[[bool], object]:
-        usage, calls = self.usage, self.usage.calls.copy()
+        usage, calls, conditioned = self.usage, self.usage.calls.copy(), len(self.usage.conditioned)
 
         def rewind(whole: bool) -> None:
             if whole:
-                self._groups, self._last = {}, None
+                self._forget_calls()
+                del usage.conditioned[conditioned:]
             usage.calls = calls.copy()
             usage.restarted |= whole
             usage.redone += not whole
@@ -127,8 +131,9 @@ class Dispatcher(Guard):
         self.usage.error = max(error, self.usage.error or 0.0)
 
     def step_ended(self) -> None:
-        if self.in_run and time.monotonic() >= self._told + self.tells_every:
-            self._told = time.monotonic()
+        has_news = len(self.entry.noted) > self._findings_told
+        if self.in_run and (has_news or time.monotonic() >= self._told + self.tells_every):
+            self._told, self._findings_told = time.monotonic(), len(self.entry.noted)
             self.progress()
 
     def status(self) -> Status:
@@ -142,19 +147,35 @@ class Dispatcher(Guard):
         for group in self._groups.values():
             group.calls = 0
 
-    def _settled(self, layer: Layer, x: Inputs) -> Tensor:
-        """Run the kernel, and leave its score for the end of the step."""
-        run = self.run
-        assert layer.attend and layer.route
+    def _settled(self, layer: Layer, x: Inputs, wanted: list[verify.Reference] | None = None) -> Tensor:
+        """Run the kernel, and leave its scores for the end of the step."""
+        route, attend = layer.route, layer.attend
+        assert route and attend
         due = (
             layer.group.long
             or self.verifies_all
-            or layer.route.suspicion
-            or run.is_due(layer, self.verify_every)
-        )
-        # Afterwards if it can be, when the kernel's own buffers are free again.
-        wanted = self._references(x) if due and x.let_go else None
-        out = layer.attend(x)
+            or route.suspicion
+            or self.run.is_due(layer, self.verify_every)
+        ) and layer.limit < math.inf
+        if not x.let_go:
+            out = attend(x)
+            # Afterwards, when the kernel's own buffers are free again.
+            return self._watched(layer, out, self._references(x) if due else None)
+        wanted = wanted or (self._references(x) if due else None)
+        if not (out := attend(x)).is_meta:
+            return self._watched(layer, out, wanted)
+
+        def finish(second_stage: Callable[[], Tensor]) -> Tensor:
+            try:
+                return self._watched(layer, second_stage(), wanted)
+            except Exception as error:
+                return self._failed(layer, x, error)  # type: ignore[return-value]
+
+        x.finish = finish
+        return out
+
+    def _watched(self, layer: Layer, out: Tensor, wanted: list[verify.Reference] | None) -> Tensor:
+        run = self.run
         self.entry.usage.calls[layer.outcome] += 1
         if not layer.slot:
             with self.host.unrecorded():
@@ -165,10 +186,38 @@ class Dispatcher(Guard):
                 torch.aminmax(out, out=layer.slot)
             else:
                 vector_norm(out, math.inf, out=layer.slot[1])
-        if due and (wanted := wanted if x.let_go else self._references(x)):
+        if wanted:
             with self.host.unrecorded():  # The score outlives its block, and is not made in every step.
                 run.watch(layer, verify.worst_error(out, wanted), layer.limit)
         return out
+
+    def _is_trusted(self, layer: Layer) -> bool:
+        """Whether a caller that frees its inputs may do so in a first call too. The card may hold no more."""
+        route = layer.route
+        return (
+            bool(route and route.as_asked and not route.broken and layer.trusts_left) and self.run.can_go_back
+        )
+
+    def _on_trust(self, layer: Layer, x: Inputs) -> Tensor:
+        """It is compared as a settled call is, so a wrong result costs the step."""
+        route = layer.route
+        assert route
+        layer.trusts_left -= 1
+        verifier.settle(layer, route, self.tolerance, self.borrows_k)
+        wanted, seconds = timed(lambda: self._references(x), layer.group.device)
+        layer.cost = layer.group.cost = min(layer.group.cost, seconds)
+        with journal.first_run(route.source.subject, route.call):
+            out = self._settled(layer, x, wanted)
+        route.proven = True
+        return out
+
+    def _failed(self, layer: Layer, x: Inputs, error: Exception) -> Tensor | None:
+        """None if the call can still be served."""
+        verifier.failed(layer, self.failure_of(layer.path, error))
+        if not x.released:
+            return None
+        self.run.discard(layer, "a kernel failed after its inputs were freed", whole=False)
+        return torch.zeros_like(x.q, device=layer.group.device)  # in another thread than the run's
 
     def _references(self, x: Inputs) -> list[verify.Reference] | None:
         try:
@@ -181,7 +230,7 @@ class Dispatcher(Guard):
         return None
 
     def _verified(self, layer: Layer, x: Inputs) -> Tensor | None:
-        x.let_go, run = None, self.run
+        run = self.run
         opens_step = run.has_steps and run.calls == self._first_call
         with self.host.unrecorded():
             out = verifier.Verification(self, layer, x, self.tolerance, self.borrows_k, opens_step).result()
@@ -191,7 +240,7 @@ class Dispatcher(Guard):
 
     def _find(self, x: Inputs) -> Group:
         if len(self._groups) >= _GROUPS_KEPT:
-            self._groups, self._last = {}, None
+            self._forget_calls()
         if not (group := self._groups.get(key := x.key())):
             group = self._groups[key] = self._new_group(x)
         if self._last:
@@ -221,14 +270,21 @@ class Dispatcher(Guard):
         return group
 
     def _routes(self, calls: list[Call], x: Inputs, packed: bool) -> Iterable[Route | Reason]:
+        call, device = calls[0], x.q.device
         if x.asked:
-            terms = x.asked.terms()
-            return self.selector(terms.choice).routes_as_asked(calls, x.q.device, terms, packed)
-        found = list(self.selector(self.kernel).routes(calls[0], x.q.device))
+            selector = self.selector((terms := x.asked.terms()).choice)
+            chosen = selector.routes_as_asked(calls, device, terms, packed)
+            return chosen if packed else selector.and_stand_ins(chosen, call, device)
+        selector = self.selector(self.kernel)
+        found = list(selector.routes(call, device))
+        if self.kernel != "auto":
+            return selector.and_stand_ins(found, call, device)
         routes = [route for route in found if isinstance(route, Route)]
-        if not (routes and self.kernel == "auto"):
+        if not routes:
             return found
-        faster = timing.fastest(self, routes, x.using(x.q, x.k, x.v), self.exact, self.borrows_k)
+        faster = timing.fastest(
+            self, routes, x.using(x.q, x.k, x.v), self.exact, self.borrows_k, self.exact_is_torchs
+        )
         if all(route.source.kernel.exact for route in routes):
             return [*faster, *(reason for reason in found if isinstance(reason, Reason))]
         return [*faster, Reason("not-faster", say("reason.not-faster"))]

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from ..faults import Verdict, say
 from ..runtime import not_finite, operators
@@ -81,15 +82,15 @@ class AttentionGuard(Dispatcher):
     ) -> Tensor:
         inputs = Inputs(query, key, value, attn_mask, is_causal, scale, enable_gqa)
         if not dropout_p:
-            if (out := self.take(inputs)) is not None:
+            if (out := self.take(inputs) if is_compiling() else self.serve(inputs)) is not None:
                 return out
-        elif not torch.compiler.is_compiling():
+        elif not is_compiling():
             self.count(TRAINING)
         return pytorch.exact(inputs, dropout_p)
 
     def take(self, x: Inputs, low_precision: bool = True) -> Tensor | None:
         """`serve`, which in compiled code is one opaque operator."""
-        if not torch.compiler.is_compiling():
+        if not is_compiling():
             return self.serve(x, low_precision)
         if x.q.ndim != 4 or (torch.is_grad_enabled() and x.has_gradients()):
             return None

@@ -29,6 +29,9 @@ class Layer(Place):
     attend: Attend | None = None  # set while the layer is settled
     limit: float = math.inf  # of its error
     rescale_v: bool = False
+    conditioned: bool = False
+    may_condition: bool = True  # until that was tried
+    trusts_left: int = 2  # first calls that may free their inputs before they are verified
     is_kept: bool = False  # for the same place in later steps
     next: "Group | None" = None  # of the call that followed its last one
     failures: dict[str, Verdict] = field(default_factory=dict)  # by label, not yet reported
@@ -36,7 +39,8 @@ class Layer(Place):
     def go_to(self, place: int | None, reason: Reason) -> None:
         """Leave the present route for this one, or for exact attention."""
         self.route = None if place is None else self.group.routes.at(place)
-        self.place, self.attend, self.outcome, self.rescale_v = place or 0, None, reason, False
+        self.place, self.attend, self.outcome = place or 0, None, reason
+        self.rescale_v, self.conditioned, self.slot = False, False, None
 
     def found_late(self) -> None:
         if self.group.subject:
@@ -58,6 +62,7 @@ class Group:
     careful: bool = False  # then every call is verified before it returns
     has_gradients: bool = False  # if they are enabled. The fast kernels would cut the graph with no error.
     missed: bool = False  # so that calls which cannot be told apart are not alike
+    fruitless: int = 0  # tries in a row at conditioning a layer that was within its limit
     cost: float = math.inf
     calls: int = 0  # in this pass
     layers: list[Layer] = field(default_factory=list)  # A step's calls come in the same order each time.

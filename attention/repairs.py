@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from ..faults import say
 from . import call as calls
+from . import conditioning
 from .backends.base import Attend, Kernel
 from .call import Call, Device, Inputs
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 WORDS = {
     "split": say("repair.split"),
     "strides": say("repair.strides"),
+    "conditioned": say("repair.conditioned"),
     "smooth-k": say("repair.smooth-k"),
     "v-range": say("repair.v-range"),
     "dtype": say("repair.dtype"),
@@ -29,6 +31,8 @@ WORDS = {
 _V_HIGHEST = 512.0
 _V_LOWEST = 2.0**-8
 _SMALL_COPY = 2**20  # elements
+# A part's copies then take less memory than the kernel's own 8-bit Q and K would for the whole call.
+_CONDITIONED_PARTS = 8
 
 
 def working_dtype(kernel: Kernel, call: Call, failing: frozenset[torch.dtype] = frozenset()) -> torch.dtype:
@@ -51,15 +55,24 @@ def repaired(
     run = kernel.load(_scale(call), call.causal, device)
     for _, wrap in steps:
         run = wrap(run)
-    return run, tuple(code for code, _ in steps)
+    return run, tuple(dict.fromkeys(code for code, _ in steps))
 
 
 def needed(
-    kernel: Kernel, call: Call, dtype: torch.dtype, rescale_v: bool = False, borrows_k: bool = False
+    kernel: Kernel,
+    call: Call,
+    dtype: torch.dtype,
+    rescale_v: bool = False,
+    borrows_k: bool = False,
+    conditioned: bool = False,
 ) -> list[tuple[str, Callable[[Attend], Attend]]]:
-    size = next(size for size in kernel.head_sizes if size >= call.head_size)
+    sizes = (size for size in kernel.head_sizes if size.bit_count() == 1 or not conditioned)
+    size = next(size for size in sizes if size >= call.head_size)
     factor = _scale(call) * size**0.5
     heads_at_once = (calls.OFFSET_LIMIT - 1) // (max(call.queries, call.keys) * size)
+    too_large = call.batch * call.heads > heads_at_once
+    if conditioned and call.batch * call.heads * max(call.queries, call.keys) * size > _SMALL_COPY:
+        heads_at_once = min(heads_at_once, max(1, call.batch * call.heads // _CONDITIONED_PARTS))
     split = call.batch * call.heads > heads_at_once
     groups = call.heads // call.key_heads
     large = call.batch * call.key_heads * call.keys * call.head_size > _SMALL_COPY
@@ -74,9 +87,14 @@ def needed(
         ("dtype", set(call.dtypes) != {dtype}, lambda run: _cast(run, dtype)),
         ("scale", not kernel.takes_scale and abs(factor - 1) > 1e-6, lambda run: _fold_scale(run, factor)),
         ("v-range", rescale_v, _rescale_v),
-        ("smooth-k", not kernel.smooths_k, lambda run: _smooth_k(run, borrows_k and large)),
+        ("smooth-k", not (kernel.smooths_k or conditioned), lambda run: _smooth_k(run, borrows_k and large)),
+        ("conditioned", conditioned, lambda run: _condition(run, size)),
         ("strides", any(call.needs_copy), lambda run: _copy(run, call.needs_copy)),
-        ("split", split, lambda run: _split(run, min(heads_at_once, call.heads), groups)),
+        (
+            "split" if too_large else "conditioned",
+            split,
+            lambda run: _split(run, min(heads_at_once, call.heads), groups),
+        ),
     ]
     return [(code, wrap) for code, wanted, wrap in steps if wanted]
 
@@ -86,8 +104,14 @@ def _scale(call: Call) -> float:
 
 
 def _pad(run: Attend, size: int, padded: int) -> Attend:
-    zeros = (0, padded - size)
-    return lambda x: run(x.using(pad(x.q, zeros), pad(x.k, zeros), pad(x.v, zeros)))[..., :size]
+    def widened(tensor: Tensor) -> Tensor:  # Conditioning has already widened Q and K.
+        return tensor if tensor.shape[3] == padded else pad(tensor, (0, padded - size))
+
+    return lambda x: run(x.using(*map(widened, (x.q, x.k, x.v))))[..., :size]
+
+
+def _condition(run: Attend, size: int) -> Attend:
+    return lambda x: run(x.using(*conditioning.conditioned(x.q, x.k, size), x.v))
 
 
 def _repeat(run: Attend, groups: int) -> Attend:
@@ -163,16 +187,16 @@ def _rescale_v(run: Attend) -> Attend:
 
 def _split(run: Attend, heads_at_once: int, groups: int) -> Attend:
     def in_parts(x: Inputs) -> Tensor:
-        q, out = x.q, x.q.new_empty(x.q.shape)
+        q, out = x.q, torch.empty_like(x.q)
         mask = None if x.mask is None else x.mask.expand(*q.shape[:2], *x.mask.shape[-2:])
         for item in range(q.shape[0]):
             for first in range(0, q.shape[1], heads_at_once):
                 part = (slice(item, item + 1), slice(first, first + heads_at_once))
-                key_heads = torch.arange(q.shape[1], device=q.device)[part[1]] // groups
-                keys, values = (tensor[part[0]].index_select(1, key_heads) for tensor in (x.k, x.v))
-                out[part] = run(
-                    Inputs(q[part].contiguous(), keys, values, None if mask is None else mask[part])
-                )
+                k, v = x.k[part], x.v[part]
+                if groups > 1:
+                    key_heads = torch.arange(q.shape[1], device=q.device)[part[1]] // groups
+                    k, v = (tensor[part[0]].index_select(1, key_heads) for tensor in (x.k, x.v))
+                out[part] = run(Inputs(q[part], k, v, None if mask is None else mask[part]))
         return out
 
     return in_parts

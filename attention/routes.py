@@ -23,6 +23,7 @@ class Candidate(FastPath):
     kernel: Kernel
     device: Device
     failures: dict[str, Verdict] = field(default_factory=dict)  # by the trial's variant
+    stands_in: bool = False  # for the kernels that were chosen, once they have failed
 
 
 @dataclass(eq=False)
@@ -44,15 +45,17 @@ class Route:
         overwrites_k = not kernel.smooths_k
         attend: Attend
         if self.as_asked:
-            attend, codes = lambda x: x.asked.run(overwrites_k), tuple[str, ...]()  # type: ignore[union-attr]
+            attend, codes = lambda x: x.asked.run(x, overwrites_k), tuple[str, ...]()  # type: ignore[union-attr]
         else:
             attend, codes = repairs.repaired(kernel, self.call, device, self.dtype, **options)
-        interpreted = device.interpreted and not kernel.exact
+        interpreted = device.interpreted and kernel.library == "SageAttention"
         return attend, served_as(kernel.name, kernel.label, codes, interpreted, self.suspicion, self.speed)
 
     def is_safe(self, asked: Terms) -> bool:
         """A wrong result would be caught: this rules out reading out of bounds, or a trap."""
         kernel = self.source.kernel
+        if kernel.checks_input:
+            return asked.understood and set(self.call.dtypes) <= set(kernel.dtypes)
         float32 = kernel.takes_float32 and set(self.call.dtypes) == {torch.float32}
         harmless = {"smooth-k", *["head-size"] * kernel.pads_heads, *["dtype"] * float32}
         needed = {code for code, _ in repairs.needed(kernel, self.call, self.dtype)}
@@ -86,12 +89,13 @@ class Routes:
 
 
 def report_failures(guard: Guard, failures: dict[str, Verdict], instead: Iterable[Candidate]) -> None:
-    """`failures` is by label, and is emptied. One is only a note if another fast kernel takes its place."""
-    other = next((source.kernel for source in instead if not source.kernel.exact), None)
+    """`failures` is by label, and is emptied. One is only a note if another of the choice takes its place."""
+    other = next((source for source in instead if not source.kernel.built_in), None)
     while failures:
         verdict = failures.pop(label := next(iter(failures)))
-        if other:
-            evidence = f"{verdict.evidence}\nThat is [{verdict.fault}]. {other.label} takes its place."
+        replaced = f"{other.kernel.label} takes its place." if other else ""
+        if other and not other.stands_in:
+            evidence = f"{verdict.evidence}\nThat is [{verdict.fault}]. {replaced}"
             guard.note(label, Verdict("attention-candidate-failed", evidence))
         else:
-            guard.fall_back(label, verdict)
+            guard.fall_back(label, replace(verdict, evidence=f"{verdict.evidence}\n{replaced}".strip()))

@@ -1,6 +1,7 @@
 """Choose the kernels for a kind of call: rule out, try in a child process, and order them."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Container, Iterable, Iterator
 
 import torch
 
@@ -28,16 +29,17 @@ class Selector:
         self._tried: dict[tuple[str, torch.device], Candidate | None] = {}
         self._admitted: dict[torch.device, tuple[list[Candidate], Reason]] = {}
 
-    def start_trials(self, device: torch.device, awaited: bool = True) -> list[background.Task]:
-        """Begin them while the card is still empty."""
+    def start_trials(
+        self, device: torch.device, awaited: bool = True, modules: Container[str] | None = None
+    ) -> list[background.Task]:
+        """Begin them while the card is still empty. `modules` narrows them to those libraries' kernels."""
         where, tasks = Device.of(device), []
-        for kernel in self._kernels:
-            if not (kernel.exact or kernel.unavailable(where)):
+        for kernel in (one for one in self._kernels if modules is None or one.module in modules):
+            if not (kernel.built_in or kernel.unavailable(where)):
                 source = _candidate(kernel, device)
                 if not (self.guard.recall(source.subject) or memory.is_short(device)):
-                    tasks.append(
-                        self.guard.start_trial(source, _plan(kernel, device)._replace(awaited=awaited))
-                    )
+                    plan = _plan(source, device)._replace(awaited=awaited)
+                    tasks.append(self.guard.start_trial(source, plan))
         return tasks
 
     def admit(self, device: torch.device, make_room: bool = False) -> tuple[list[Candidate], Reason]:
@@ -62,20 +64,59 @@ class Selector:
         where = Device.of(device)
         installed = [kernel for kernel in self._kernels if kernel.version is not None and kernel.in_release()]
         known = [kernel for kernel in installed if kernel.runs_on(where)]
-        if not (known or (installed and (where.capability or where.hip or where.type != "cpu"))):
+        first = self._kernels[0]
+        if first.checks_input and asked.understood:
+            kernel = first
+        # A card or a build that the pack does not know may work. It is verified, but never repaired.
+        elif known or (installed and (where.capability or where.hip or where.type != "cpu")):
+            kernel = (known or installed[::-1])[0]
+        else:
             yield self.admit(device)[1]
             return
-        # A card or a build that the pack does not know may work. It is verified, but never repaired.
-        own = self._try((known or installed[::-1])[0], device, holds=False)
-        firsts = [self._route(own, call, {}) for call in calls] if own and not own.verdict.fault else []
+        own = self._try(kernel, device, holds=False)
+        firsts = [self._as_it_is(own, call) for call in calls] if own and not own.verdict.fault else []
         if firsts and all(isinstance(route, Route) and route.is_safe(asked) for route in firsts):
             yield firsts[0].unrepaired()  # type: ignore[union-attr]
-        if known and not packed:
-            yield from self._routes(filter(None, (self._try(kernel, device) for kernel in known)), calls[0])
-        elif own and own.verdict.fault and not packed:
-            yield from self._routes([own], calls[0])
+        if not packed:
+            others = (self._try(kernel, device) for kernel in known if kernel.has_adapter)
+            failed = (
+                [own]
+                if own and own.verdict.fault and not (own.kernel in known and kernel.has_adapter)
+                else []
+            )
+            yield from self._routes(itertools.chain(failed, filter(None, others)), calls[0])
         yield from (reason for reason in firsts if isinstance(reason, Reason))
-        yield Reason("device", say("reason.no-repairs"))
+        half = not kernel.exact or set(calls[0].dtypes) <= set(kernel.dtypes)
+        yield Reason("device", say("reason.no-repairs")) if half else Reason("dtype", say("reason.not-half"))
+
+    def and_stand_ins(
+        self, chosen: Iterable[Route | Reason], call: Call, device: torch.device
+    ) -> Iterator[Route | Reason]:
+        """After the chosen kernels, if they fail, the best of the others. None is less exact than those.
+
+        A call that their rules decline is no failure, and goes to exact attention.
+        """
+        meant_to_serve = False
+        for one in chosen:
+            meant_to_serve |= isinstance(one, Route) or one.code == "probe-failed"
+            yield one
+        if not meant_to_serve or self.guard.on_failure == "stop":
+            return
+        where, names = Device.of(device), {kernel.name for kernel in self._kernels}
+        for kernel in candidates("auto"):
+            unwanted = kernel.name in names or kernel.built_in or self._kernels[0].exact > kernel.exact
+            if unwanted or kernel.unavailable(where) or kernel.declines(call):
+                continue
+            if (source := self._try(kernel, device)) and type(
+                route := self._route(source, call, {})
+            ) is Route:
+                source.stands_in = True
+                yield route
+
+    def _as_it_is(self, source: Candidate, call: Call) -> Route | Reason:
+        if source.kernel.checks_input:
+            return Route(source, call, call.dtypes[0])
+        return self._route(source, call, {})
 
     def _routes(self, sources: Iterable[Candidate], call: Call) -> Iterator[Route | Reason]:
         failures: dict[str, Verdict] = {}
@@ -85,7 +126,7 @@ class Selector:
             if isinstance(route, Route):
                 serving.append(source)
                 report_failures(self.guard, failures, [source])
-            if isinstance(route, Route) or not source.kernel.exact:
+            if isinstance(route, Route) or not source.kernel.built_in:
                 yield route
         report_failures(self.guard, failures, serving)
 
@@ -136,12 +177,12 @@ class Selector:
     ) -> Candidate | None:
         """None if the library says that it has no such kernel for this machine."""
         if (key := (kernel.name, device)) not in self._tried:
-            source, plan = _candidate(kernel, device), _plan(kernel, device)
-            plan = plan._replace(room_on=device if make_room else None)
-            verdict = self.guard.admit(source, plan if holds and not kernel.exact else None)
+            source = _candidate(kernel, device)
+            plan = _plan(source, device)._replace(room_on=device if make_room else None)
+            verdict = self.guard.admit(source, plan if holds and not kernel.built_in else None)
             result = None if verdict.fault else typed.read(trial.Result, verdict.facts)
             for name, seen in result.failures.items() if result else ():
-                fault = seen["fault"] if seen.get("fault") in CATALOGUE else trial.FAULT
+                fault = seen["fault"] if seen.get("fault") in CATALOGUE else kernel.fault
                 source.failures[name] = Verdict(fault, seen.get("evidence", ""), None, verdict.remembered)
             if all(trial.variant(dtype) in source.failures for dtype in kernel.dtypes):
                 source.verdict = source.failures[trial.variant(kernel.dtypes[-1])]
@@ -152,11 +193,11 @@ class Selector:
 def _candidate(kernel: Kernel, device: torch.device) -> Candidate:
     key = environment.fingerprint(device, (kernel.module, "triton"), toolchain=True)
     subject = Subject(f"attention/{kernel.memory_name}", key, kernel.label)
-    return Candidate(subject, trial.FAULT, kernel, Device.of(device))
+    return Candidate(subject, kernel.fault, kernel, Device.of(device))
 
 
-def _plan(kernel: Kernel, device: torch.device) -> TrialPlan:
-    arguments = {"name": kernel.name, "device": str(device)}
+def _plan(source: Candidate, device: torch.device) -> TrialPlan:
+    arguments = {"name": source.kernel.name, "device": str(device), "times_for": source.subject.key}
     return TrialPlan("attention.trial:try_kernel", arguments, _TRIAL_SECONDS, lane="attention")
 
 

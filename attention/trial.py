@@ -8,12 +8,10 @@ import torch
 from ..faults import errors, say
 from ..runtime import causes
 from ..store import verdicts
-from . import repairs, verify
+from . import repairs, timing, verify
 from .backends import candidates
 from .backends.base import Kernel
 from .call import Call, Device, Inputs, call_of, dtype_name
-
-FAULT = "attention-kernel-failed"
 
 # What can fail in a kernel that otherwise works. Sage's CUDA kernels have read past the last block of keys
 # (woct0rdho/SageAttention pull request 98), and Kitchen changes its tile above 1,024 keys.
@@ -51,8 +49,11 @@ def cases_of(call: Call) -> list[str]:
     return [case for case in CASES if met[case]]
 
 
-def try_kernel(name: str, device: str) -> dict[str, Any]:
-    """Each variant's error or failure. One that fails, as bfloat16 does on older GPUs, spares the rest."""
+def try_kernel(name: str, device: str, times_for: str = "") -> dict[str, Any]:
+    """Each variant's error or failure. One that fails, as bfloat16 does on older GPUs, spares the rest.
+
+    The kernel's times are then remembered under the key `times_for`.
+    """
     (kernel,) = candidates(name)
     result: dict[str, Any] = {"label": kernel.label, "errors": {}, "failures": {}}
     if not kernel.offered():
@@ -67,14 +68,17 @@ def try_kernel(name: str, device: str) -> dict[str, Any]:
             except Exception as failure:
                 if errors.is_out_of_memory(failure) or errors.may_pass(errors.describe(failure)):
                     raise
-                cause = causes.of_error(failure, FAULT)
+                cause = causes.of_error(failure, kernel.fault)
                 if cause.fault in verdicts.CONTEXT_LOST:
                     # Only this process has lost the GPU, so the user has nothing to restart.
-                    seen = {"fault": FAULT, "evidence": errors.headline(failure)}
+                    seen = {"fault": kernel.fault, "evidence": errors.headline(failure)}
                     return result | {"errors": {}, "failures": {variant(d): seen for d in kernel.dtypes}}
                 result["failures"][variant(dtype, case)] = {"fault": cause.fault, "evidence": cause.evidence}
                 if not case:
                     break
+    passed = [dtype for dtype in kernel.dtypes if variant(dtype) in result["errors"]]
+    if times_for and passed:
+        timing.measure_in_trial(kernel, where, passed[0], times_for)
     return result
 
 

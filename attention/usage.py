@@ -31,6 +31,7 @@ class Usage:
     def __init__(self) -> None:
         self.calls: defaultdict[Served | Reason, int] = defaultdict(int)  # quicker than a Counter
         self.error: float | None = None  # the largest that verification accepted
+        self.conditioned: list[tuple[float, float]] = []  # each such layer's error before and after
         self.unverified = 0  # calls that there was no memory to compare
         self.redone = 0  # model steps
         self.restarted = False
@@ -68,6 +69,9 @@ class Usage:
             ],
             "interpreted": any(how.interpreted for how in self.served),
             "error": self.error,
+            "repaired_layers": len(self.conditioned),
+            "error_before_repair": max((before for before, _ in self.conditioned), default=None),
+            "error_after_repair": max((after for _, after in self.conditioned), default=None),
             "unverified_calls": self.unverified,
             "redone_steps": self.redone,
             "restarted": self.restarted,
@@ -93,6 +97,11 @@ class Usage:
         if figures["repairs"]:
             lines.append(
                 say("attention.repairs", repairs=join(", ", (row["text"] for row in figures["repairs"])))
+            )
+        if self.conditioned:
+            before, after = (f"{figures[f'error_{when}_repair']:.2g}" for when in ("before", "after"))
+            lines.append(
+                say("attention.conditioned", layers=len(self.conditioned), before=before, after=after)
             )
         for why in sorted({how.suspicion for how in self.served if how.suspicion}):
             lines.append(say("attention.every-step", why=why.text))

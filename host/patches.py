@@ -4,8 +4,9 @@ A patch is in place only while something needs it, and is undone by putting the 
 another pack has wrapped ours since, ours stays and passes each call straight on.
 
 Before torch is imported, `prestartup` adds the shield's import hooks, which `shield.disable` removes. It
-also clears `--use-sage-attention` where Sage cannot be imported, since ComfyUI would quit. The nodes change
-only their own clone of a model or a VAE, and what they swap while it samples is put back when it ends.
+also clears an attention flag whose library is not usable, since ComfyUI would quit, and passes over an
+xformers that has no attention. The nodes change only their own clone of a model or a VAE. What they or a
+remedy swap while it samples is put back when that ends.
 """
 
 import functools

@@ -1,20 +1,43 @@
-"""Raise the shield before ComfyUI imports torch, and let ComfyUI start when Sage cannot be imported."""
+"""Raise the shield before ComfyUI imports torch, and let ComfyUI start when its attention is not usable."""
 
 import contextlib
 import importlib
 import logging
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType, SimpleNamespace
+from typing import Any
 
 import folder_paths
 
 from .. import shield, store
-from ..faults import Finding, finding, say
+from ..faults import Finding, Verdict, finding, say
 from ..shield import imports, wrappers
 from ..store import environment, journal, settings
 
 _log = logging.getLogger("accelguard")
+_XFORMERS_ATTENTION = "memory_efficient_attention"
+
+
+def _sage() -> None:
+    from sageattention import sageattn  # noqa: F401
+
+
+def _flash() -> None:
+    from flash_attn import flash_attn_func  # noqa: F401
+
+
+def _kitchen() -> None:
+    if not importlib.import_module("comfy_kitchen").int8_attention_is_available():
+        raise ImportError("Comfy Kitchen attention is unavailable on this GPU, or in this build.")
+
+
+_FLAGS = {
+    "use_sage_attention": (_sage, "sage-abi-mismatch"),
+    "use_flash_attention": (_flash, "flash-attn-mismatch"),
+    "use_ck_attention": (_kitchen, "kitchen-attention-unavailable"),
+}
 
 
 class Prestartup:
@@ -27,36 +50,49 @@ class Prestartup:
         self.raised = settings.read()["shield"]
         if self.raised:
             shield.enable()
-            for name in ("sageattention", "sageattn3"):
-                imports.around(name, _importing_sage)
+            for name in ("sageattention", "sageattn3", "flash_attn"):
+                imports.around(name, _importing_kernels)
+            imports.around("comfy.model_management", self._finding_xformers)
             imports.around("comfy.ldm.modules.attention", self._choosing_attention)
-            _log.info("AccelGuard: the shield is on, and guards Sage and torch.compile in every workflow.")
+            _log.info("AccelGuard: the shield is on, and guards fast attention and torch.compile everywhere.")
 
     @contextlib.contextmanager
     def _choosing_attention(self, module: ModuleType) -> Iterator[None]:
-        """With the flag and no Sage, this module would end the process."""
-        args = importlib.import_module("comfy.cli_args").args
-        try:
-            if args.use_sage_attention:
-                from sageattention import sageattn  # noqa: F401
-        except ImportError as error:
-            from ..runtime import causes
+        """With a flag and no library, this module would end the process."""
+        from ..runtime import causes
 
-            args.use_sage_attention = False
-            verdict = causes.of_error(error, "sage-abi-mismatch")
-            impact = say("start.exact-for-sage")
-            found = replace(finding(verdict.fault, verdict.evidence, severity="warning"), impact=impact)
-            self.findings.append(found)
-            _log.warning("AccelGuard: %s", found.line(impact))
+        args = importlib.import_module("comfy.cli_args").args
+        for option, (check, fault) in _FLAGS.items():
+            try:
+                if getattr(args, option, False):
+                    check()
+            except ImportError as error:
+                setattr(args, option, False)
+                impact = say("start.without-flag", flag=f"--{option.replace('_', '-')}")
+                self._tell(causes.of_error(error, fault), impact)
         yield
+
+    @contextlib.contextmanager
+    def _finding_xformers(self, module: Any) -> Iterator[None]:
+        """ComfyUI prefers any xformers that can be imported. From 0.0.36 its attention is optional."""
+        yield
+        if module.XFORMERS_IS_AVAILABLE and not hasattr(sys.modules["xformers.ops"], _XFORMERS_ATTENTION):
+            module.XFORMERS_IS_AVAILABLE = False
+            evidence = f"module 'xformers.ops' has no attribute '{_XFORMERS_ATTENTION}'"
+            self._tell(Verdict("xformers-mismatch", evidence), say("start.without-xformers"))
+
+    def _tell(self, verdict: Verdict, impact: str) -> None:
+        found = replace(finding(verdict.fault, verdict.evidence, severity="warning"), impact=impact)
+        self.findings.append(found)
+        _log.warning("AccelGuard: %s", found.line(impact))
 
 
 prestartup = Prestartup()
 
 
 @contextlib.contextmanager
-def _importing_sage(module: ModuleType) -> Iterator[None]:
-    """ComfyUI imports an installed Sage with or without its flag, and survives only an ImportError."""
+def _importing_kernels(module: ModuleType) -> Iterator[None]:
+    """ComfyUI imports these with or without their flags, and survives only an ImportError."""
     name = module.__name__
     key = environment.fingerprint(SimpleNamespace(type="cpu"), (name, "triton"))
     subject = journal.Subject(f"import/{name}", key, f"Importing {name}")

@@ -16,10 +16,9 @@ from .jobs.node_status import host_of_running_node
 
 def sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
     model = guider.model_patcher
-    options = guider.model_options.get("transformer_options", {})
     part = prompts.running().part
     wanted = part.everywhere if part else {name for name, on in settings.read().items() if on}
-    attend = "attention" in wanted and options.get("optimized_attention_override") is None
+    attend = "attention" in wanted and not model.get_wrappers(WrappersMP.OUTER_SAMPLE, "accelguard.attention")
     compiles = "compile" in wanted and not _is_compiled(model)
     if not (attend or compiles):
         return stock(guider, *args, **kwargs)

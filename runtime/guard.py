@@ -294,7 +294,9 @@ class Guard:
 
     def _finding(self, label: str, verdict: Verdict) -> Finding:
         remembered = verdict.remembered * (verdict.remembered < self._job.began)
-        return replace(finding(verdict.fault, f"{label}: {verdict.evidence}"), remembered=remembered)
+        severity: Any = verdict.severity or None
+        found = finding(verdict.fault, f"{label}: {verdict.evidence}", severity=severity)
+        return replace(found, remembered=remembered)
 
     def _stopped(self, found: Finding) -> GuardError:
         error = GuardError(replace(found, severity="error"))

@@ -105,6 +105,10 @@ class Run:
         """Whether the guard has to check a result before it hands it on."""
         return not (self.defers or self._scopes) or guard.name in self.careful
 
+    @property
+    def can_go_back(self) -> bool:
+        return (self.in_step or self.can_repeat) and threading.get_ident() == self._thread
+
     def is_due(self, place: Place, every: float = math.inf) -> bool:
         """Whether to compare a short call. The last step is, so that no lasting fault stays unseen."""
         self._costs += place.cost
@@ -206,7 +210,7 @@ class Run:
         except StartOver:
             assert self._doubt
             if self._doubt.whole or not repeatable:
-                self.discard(*self._doubt[:2])
+                self._interrupt(whole=True)
         self._drop_checks()
         doubt, self._doubt = self._doubt, None
         assert doubt

@@ -19,7 +19,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
-SAGE_RELEASES = ("1.0.3", "1.0.5", "1.0.6")
+# Each gets a folder of its own, which a test puts on the path.
+RELEASES = (
+    *("sageattention==1.0.3", "sageattention==1.0.5", "sageattention==1.0.6"),
+    *("xformers==0.0.36", "comfy-kitchen==0.2.44"),
+)
 # tests/conftest.py makes the groups, and puts them in order.
 PYTEST = ("-m", "pytest", "--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder")
 # These would send pip's files, or Python's imports, into another environment.
@@ -34,17 +38,17 @@ def python(*arguments: str, cwd: Path = ROOT) -> None:
 
 def set_up(extra: str) -> None:
     stamp = VENV / f"{extra}.installed"
-    wanted = str(ROOT).encode() + (ROOT / "pyproject.toml").read_bytes()
+    wanted = f"{ROOT} {RELEASES}".encode() + (ROOT / "pyproject.toml").read_bytes()
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     if not Path(PYTHON).exists() and subprocess.call([sys.executable, "-m", "venv", str(VENV)]):
         sys.exit("This Python cannot make a virtual environment. Use Python 3.10 or later from python.org.")
     print(f"Installing into {VENV}. The first time, torch makes this a download of several GB.", flush=True)
     python("-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
-    for release in SAGE_RELEASES if extra == "test" else ():
-        target = str(VENV / "sage" / release)
+    for release in RELEASES if extra == "test" else ():
+        target = str(VENV / "releases" / release.replace("==", "-"))
         options = ("--quiet", "--no-deps", "--upgrade", "--target", target)
-        python("-m", "pip", "install", *options, f"sageattention=={release}")
+        python("-m", "pip", "install", *options, release)
     stamp.write_bytes(wanted)
 
 

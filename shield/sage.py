@@ -1,13 +1,6 @@
-"""Read a call to one of Sage's functions, in any of its conventions, and hand it to the dispatcher."""
+"""The conventions of Sage's functions, which drop or misread arguments with no error."""
 
-import functools
-import inspect
-import itertools
-import sys
-import threading
-import weakref
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -18,88 +11,29 @@ from ..attention.backends.base import said_to_be_cuda
 from ..attention.backends.pytorch import exact, log_sums
 from ..attention.call import Inputs, Terms
 from ..attention.dispatch import TRAINING, Dispatcher
+from .request import Request, function_for
 from .session import session
 
-# Where a pack has assigned Sage to `F.scaled_dot_product_attention`, callers place them in this order.
-_PYTORCHS_ORDER = ("attn_mask", "dropout_p", "is_causal", "scale")
 _ACCURACY_OPTIONS = ("pv_accum_dtype", "qk_quant_gran", "smooth_v", "per_block_mean")
 
 
-class _Thread(threading.local):
-    busy = False  # A repaired call may come back through another pack's wrapper around ours.
+class Sage(Request):
+    __slots__ = ()
 
-
-def by_name(names: Sequence[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """All arguments after q, k and v."""
-    if not args:
-        return kwargs
-    order = _PYTORCHS_ORDER if names[0] == "tensor_layout" and not isinstance(args[0], str) else names
-    if len(args) > len(order):
-        raise TypeError(f"It takes at most {len(order) + 3} arguments by position.")
-    return dict(**{order[place]: value for place, value in enumerate(args)}, **kwargs)
-
-
-class Function:
-    """One of the library's functions."""
-
-    _thread = _Thread()
-
-    def __init__(self, choice: str, original: Callable[..., Any]) -> None:
-        self.choice, self.original = choice, original
-        self.defaults = {name: p.default for name, p in inspect.signature(original).parameters.items()}
-        self._names = tuple(self.defaults)[3:]
-        self._untraced: Callable[..., Any] | None = None
-        self._bounds: dict[str, tuple[Callable[[], Any], list[int]]] = {}
-
-    def call(self, q: Tensor, k: Tensor, v: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # Below a frame that it has skipped, Dynamo would trace the guard. Importing it takes seconds.
-        if self._untraced is None and "torch._dynamo" in sys.modules:
-            self._untraced = torch.compiler.disable(self._call)
-        return (self._untraced or self._call)(q, k, v, args, kwargs)
-
-    def bounds(self, name: str, tensor: Tensor, fresh: bool) -> list[int]:
-        """Of packed sequences. Every block of a step gets the same tensor, which is read only once."""
-        if fresh or name not in self._bounds or self._bounds[name][0]() is not tensor:
-            self._bounds[name] = weakref.ref(tensor), tensor.tolist()
-        return self._bounds[name][1]
-
-    def _call(self, q: Tensor, k: Tensor, v: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if (thread := self._thread).busy:
-            return self.original(q, k, v, *args, **kwargs)
-        thread.busy = True
-        try:
-            return Request(self, q, k, v, by_name(self._names, args, kwargs)).serve(session.guard(Dispatcher))
-        except Exception as error:
-            return session.let_through(Dispatcher, error, lambda: self.original(q, k, v, *args, **kwargs))
-        finally:
-            thread.busy = False
-
-
-function_for = functools.cache(Function)
-
-
-@dataclass(slots=True)
-class Request:
-    """One call, as it was made. It is the dispatcher's `Asked`."""
-
-    function: Function
-    q: Tensor
-    k: Tensor
-    v: Tensor
-    options: dict[str, Any]
-    given: tuple[Tensor, Any] | None = None  # the library's last result: for the dispatcher, and as it came
+    def is_attention(self) -> bool:
+        return True
 
     def serve(self, guard: Dispatcher) -> Any:
-        x, dropout = self._inputs(), self.options.get("dropout_p") or 0.0
+        x, dropout = self.inputs(), self.options.get("dropout_p") or 0.0
         out = guard.count(TRAINING) if dropout else guard.serve(x)
         if self.given and out is self.given[0]:
             out = self.given[1]
-        elif out is None and self.function.choice == "varlen":
-            return self._one_by_one(guard)
+        elif out is None and self.function.packs:
+            return self.one_by_one(guard)
         else:
             self.given = None
             out = exact(x, dropout) if out is None else out
-            out = self._to_callers_layout(out).contiguous()  # as Sage's is, and callers take a `view` of it
+            out = self.to_callers_layout(out).contiguous()  # as Sage's is, and callers take a `view` of it
         return (out, log_sums(x)) if self.options.get("return_lse") and type(out) is not tuple else out
 
     def key(self) -> Hashable:
@@ -120,21 +54,7 @@ class Request:
         settings = {name: x for name, x in (known | options).items() if not isinstance(x, Tensor)}
         return Terms(self.function.choice, settings, understood, plain)
 
-    def sequences(self, fresh: bool = False) -> list[tuple[int, Inputs]] | None:
-        if self.function.choice != "varlen":
-            return None
-        names = ("cu_seqlens_q", "cu_seqlens_k")
-        bounds = (itertools.pairwise(self.function.bounds(name, self.options[name], fresh)) for name in names)
-        x, found = self._inputs(), []
-        for (first, last), (start, end) in zip(*bounds, strict=True):
-            if first < last and start < end:
-                found.append(
-                    (first, x.using(x.q[:, :, first:last], x.k[:, :, start:end], x.v[:, :, start:end]))
-                )
-        return found
-
-    def run(self, overwrites_k: bool) -> Tensor:
-        """The library's own result for these arguments."""
+    def run(self, x: Inputs, overwrites_k: bool) -> Tensor:
         q, k, v, options, known = self.q, self.k, self.v, self.options, self.function.defaults
         call = self.function.original
         self.given = None
@@ -153,34 +73,24 @@ class Request:
         if type(out) is not type(v) or out.dtype != q.dtype:
             out = out.as_subclass(Tensor).to(q.dtype)
             result = (out, result[1].as_subclass(Tensor)) if type(result) is tuple else out
-        self.given = self._to_heads_first(out), result
+        self.given = self.to_heads_first(out), result
         return self.given[0]
 
-    def _inputs(self) -> Inputs:
-        """As the caller meant them. Sage takes grouped keys without being told."""
+    def inputs(self) -> Inputs:
         option, q, k, v = self.options.get, self.q, self.k, self.v
-        if (layout := option("tensor_layout", "HND")) != "HND" or self.function.choice == "varlen":
+        if (layout := option("tensor_layout", "HND")) != "HND" or self.function.packs:
             if layout not in ("HND", "NHD"):
                 raise ValueError(f"tensor_layout must be HND or NHD, not {layout!r}.")
-            q, k, v = map(self._to_heads_first, (q, k, v))
+            q, k, v = map(self.to_heads_first, (q, k, v))
         scale = option("scale") if option("sm_scale") is None else option("sm_scale")
         grouped = q.ndim > 2 and q.shape[-3] != k.shape[-3]
         return Inputs(q, k, v, option("attn_mask"), bool(option("is_causal")), scale, grouped, asked=self)
 
-    def _to_heads_first(self, tensor: Tensor) -> Tensor:
-        if self.function.choice == "varlen":
-            return tensor.transpose(0, 1)[None]
-        return self._to_callers_layout(tensor)
-
-    def _to_callers_layout(self, tensor: Tensor) -> Tensor:
+    def to_callers_layout(self, tensor: Tensor) -> Tensor:
         return tensor.transpose(1, 2) if self.options.get("tensor_layout") == "NHD" else tensor
 
-    def _one_by_one(self, guard: Dispatcher) -> Tensor:
+    def alone(self, x: Inputs, guard: Dispatcher) -> Tensor:
         """On the Triton kernel, whose packed form was asked for."""
-        self.given = None
         choice = "sage2_fp16_triton" if "sage2_fp16_triton" in session.originals else "sageattention"
-        function, out = function_for(choice, session.originals[choice]), self.q.new_zeros(self.q.shape)
-        for first, x in self.sequences(fresh=True) or ():
-            part = Request(function, x.q, x.k, x.v, {"is_causal": x.causal, "sm_scale": x.scale}).serve(guard)
-            out[first : first + x.q.shape[2]] = part[0].transpose(0, 1)
-        return out
+        function = function_for(choice, session.originals[choice], Sage)
+        return Sage(function, x.q, x.k, x.v, {"is_causal": x.causal, "sm_scale": x.scale}).serve(guard)

@@ -4,7 +4,7 @@ import atexit
 import contextlib
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..faults import Verdict, errors
@@ -26,7 +26,8 @@ class Session:
 
     def __init__(self) -> None:
         self.on = False
-        self.originals: dict[str, Callable[..., Any]] = {}  # the libraries' functions, by kernel choice
+        self.originals: dict[str, Callable[..., Any]] = {}  # the libraries' functions, by `libraries`' names
+        self.offered_sparse = self.withholds_sparse = False  # in this run
         self.compiled: dict[str, Any] = {}  # weak sets of the modules given to torch.compile, by signature
         self.host: Callable[[], Host] = lambda: Host(run=self._own_run)
         # What else is at work: a failure with it says nothing of a run without.
@@ -51,7 +52,7 @@ class Session:
         """`error` is what has ended the run, if anything."""
         with self._lock:
             guards, run = list(self._guards.values()), self._run
-            self._guards, self._run = {}, None
+            self._guards, self._run, self.offered_sparse = {}, None, False
             if error:
                 self._running.__exit__(type(error), error, error.__traceback__)
             else:
@@ -60,13 +61,13 @@ class Session:
                         run.read()
             return [guard.status() for guard in guards]
 
-    def try_kernels(self, device: Any) -> None:
-        """Hold the trials of an imported Sage while the card is idle, since no call will wait for them."""
-        if self.on and self.originals:
+    def try_kernels(self, device: Any, modules: Collection[str]) -> None:
+        """Hold the trials of these libraries while the card is idle, since no call will wait for them."""
+        if self.on and modules:
             from ..attention.selection import Selector
             from ..runtime.guard import Guard
 
-            self._trials = Selector("sage", None, Guard()).start_trials(device, awaited=False)
+            self._trials = Selector("auto", None, Guard()).start_trials(device, False, modules)
 
     def make_way(self) -> None:
         """A job needs the card."""

@@ -9,25 +9,13 @@ from types import ModuleType
 from typing import Any
 
 from ..runtime.swapping import ORIGINAL, unshielded
+from . import libraries
 from .session import session
 
-# By module and function: which of the dispatcher's kernels may serve its calls.
-NAMES = {
-    "torch": {"compile": ""},
-    "sageattention": {
-        "sageattn": "sageattention",
-        "sageattn_varlen": "varlen",
-        "sageattn_qk_int8_pv_fp16_triton": "sage2_fp16_triton",
-        "sageattn_qk_int8_pv_fp16_cuda": "sage2_fp16_cuda",
-        "sageattn_qk_int8_pv_fp8_cuda": "sage2_fp8_cuda",
-        "sageattn_qk_int8_pv_fp8_cuda_sm90": "sage2_fp8_cuda_sm90",
-    },
-    "sageattn3": {"sageattn3_blackwell": "sage3"},
-}
-# Packs also import the functions from where they are defined. The package is always imported first.
-_DEFINED_IN = {"sageattention": "sageattention.core", "sageattn3": "sageattn3.api"}
 # torch also compiles for its own ends, as in `flex_attention` and `cond`.
 _TORCHS_PUBLIC_WAYS = ("torch.compiler", "torch.nn.modules.module")
+# KJNodes' memory-saving patches look this global up at each call. Other packs carry copies of it.
+_PRIVATE_SAGE, _ITS_CARDS = "_sageattn_int8_fp8_nhd", "_cuda_archs"
 
 
 @contextlib.contextmanager
@@ -37,12 +25,11 @@ def on_import(module: ModuleType) -> Iterator[None]:
 
 
 def wrap(package: ModuleType) -> None:
-    for module, name, choice in _places(package):
+    for module, name, kind in _places(package):
         # Another copy of the pack may have come first. The later copy's nodes are used, and so is its shield.
-        original = unshielded(getattr(module, name))
-        wrapper = functools.wraps(original)(_sage(choice, original) if choice else _compile(original))
-        setattr(wrapper, ORIGINAL, original)
-        setattr(module, name, wrapper)
+        session.originals[kind] = original = unshielded(getattr(module, name))
+        wrapper = _SPECIAL[kind](original) if kind in _SPECIAL else _attention(kind, original)
+        setattr(module, name, standing_for(original, wrapper))
 
 
 def unwrap(package: ModuleType) -> None:
@@ -50,32 +37,85 @@ def unwrap(package: ModuleType) -> None:
         setattr(module, name, unshielded(getattr(module, name)))
 
 
+def standing_for(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    setattr(wrapper := functools.wraps(original)(wrapper), ORIGINAL, original)
+    return wrapper
+
+
+def follow_packs() -> None:
+    """Wrap the packs' ways to Sage's private kernels, or with the shield off unwrap them."""
+    # Any other way to read a lazy module would import it.
+    modules = (one for one in list(sys.modules.values()) if issubclass(type(one), ModuleType))
+    for names in (object.__getattribute__(module, "__dict__") for module in modules):
+        if _PRIVATE_SAGE in names and hasattr(names[_PRIVATE_SAGE], ORIGINAL) != session.on:
+            original = unshielded(names[_PRIVATE_SAGE])
+            has_kernels = bool(names.get(_ITS_CARDS, True))
+            names[_PRIVATE_SAGE] = _private_sage(original, has_kernels) if session.on else original
+            if not has_kernels:  # With None, the pack's nodes refuse to run.
+                names[_ITS_CARDS] = () if session.on else None
+
+
 def _places(package: ModuleType) -> Iterator[tuple[Any, str, str]]:
-    for module in (sys.modules.get(_DEFINED_IN.get(package.__name__, "")), package):
-        names = NAMES[package.__name__].items()
-        yield from ((module, name, choice) for name, choice in names if callable(getattr(module, name, None)))
+    library = libraries.LIBRARIES[package.__name__]
+    for module in (sys.modules.get(library.defined_in), package):
+        names = library.functions.items()
+        yield from ((module, name, kind) for name, kind in names if callable(getattr(module, name, None)))
 
 
-def _sage(choice: str, original: Callable[..., Any]) -> Callable[..., Any]:
-    import torch  # which Sage has imported
+def _attention(kind: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    import torch  # which the library has imported
 
-    session.originals[choice] = original
-    names = tuple(inspect.signature(original).parameters)[3:]
+    names, as_operator = tuple(inspect.signature(original).parameters), kind in libraries.AS_OPERATORS
     function: Any = None
 
-    def wrapper(q: Any, k: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(q: Any = None, k: Any = None, v: Any = None, *args: Any, **kwargs: Any) -> Any:
         nonlocal function
+        if v is None:  # xformers has other names for them.
+            q, k, v = [kwargs.pop(name, given) for name, given in zip(names, (q, k, v), strict=False)]
         if not session.on:
             return original(q, k, v, *args, **kwargs)
         if torch.compiler.is_compiling():
-            from . import sage_op  # Dynamo really runs an import, and so defines the operator.
+            if not as_operator:
+                return original(q, k, v, *args, **kwargs)
+            from . import op  # Dynamo really runs an import, and so defines the operator.
 
-            return sage_op.traced(choice, names, q, k, v, args, kwargs)
+            return op.traced(kind, names[3:], q, k, v, args, kwargs)
         if function is None:
-            from .sage import function_for
+            from . import conventions
 
-            function = function_for(choice, original)
+            function = conventions.function(kind, original)
         return function.call(q, k, v, args, kwargs)
+
+    return wrapper
+
+
+def _private_sage(original: Callable[..., Any], has_kernels: bool) -> Callable[..., Any]:
+    def wrapper(qkv: Any, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+        is_traced = has_kernels and sys.modules["torch"].compiler.is_compiling()
+        if args or kwargs or is_traced or not session.on:
+            return original(qkv, dtype, *args, **kwargs)
+        from . import private_sage
+
+        return private_sage.call(original, has_kernels, qkv, dtype)
+
+    return standing_for(original, wrapper)
+
+
+def _second_stage(original: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(quantized: Any) -> Any:
+        finish = getattr(quantized, "accelguard_finish", None)
+        return finish() if finish else original(quantized)
+
+    return wrapper
+
+
+def _sparse_offer(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Callers ask this before each block, and run dense attention on a no."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        offered = not session.withholds_sparse and original(*args, **kwargs)
+        session.offered_sparse |= offered and session.on
+        return offered
 
     return wrapper
 
@@ -93,3 +133,10 @@ def _compile(original: Callable[..., Any]) -> Callable[..., Any]:
         return shielded(original, model, settings)
 
     return wrapper
+
+
+_SPECIAL = {
+    libraries.COMPILE: _compile,
+    libraries.SECOND_STAGE: _second_stage,
+    libraries.SPARSE_OFFER: _sparse_offer,
+}

@@ -88,6 +88,7 @@ export function problems(state) {
   const statuses = new Set([
     ...GUARDS.flatMap((guard) => latest(state, guard)),
     ...latest(state, "sampler"),
+    ...latest(state, "recovery"),
     ...latest(state, "diagnostics"),
     ...ownStatuses(state),
   ]);
@@ -102,6 +103,7 @@ export function problems(state) {
     ...[...state.failures].reverse().flatMap((job) => from(job.findings, words.nodeFailed(job.node_type))),
     ...[...statuses].flatMap((status) => from(status.findings, sourceOf(status))),
     ...from(state.startup, words.atStart),
+    ...from(state.outside, words.outsideAJob),
     ...from(state.crashes, words.earlierRun),
     ...from(state.check.result?.findings ?? [], words.machineCheck),
   ].sort((a, b) => SEVERITIES.indexOf(a.finding.severity) - SEVERITIES.indexOf(b.finding.severity));

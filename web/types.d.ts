@@ -19,7 +19,7 @@ type DomWidget = import("@comfyorg/comfyui-frontend-types").DOMWidget<HTMLElemen
 type Severity = "error" | "warning" | "info";
 type NodeGuard = "attention" | "compile" | "vae" | "diagnostics";
 /** "sampler" tells of a sampler that gave NaN with no accelerator at work. */
-type Guard = NodeGuard | "sampler";
+type Guard = NodeGuard | "sampler" | "recovery";
 type Switch = "shield" | "attention" | "compile" | "vae";
 type GuardState = "busy" | "working" | "degraded" | "off";
 
@@ -174,6 +174,7 @@ interface ServerState {
   failures: { job: string; node_type: string; findings: Finding[] }[];
   crashes: Finding[];
   startup: Finding[];
+  outside: Finding[];
   /** `fixed` are those that an environment variable decides. */
   settings: { on: Record<Switch, boolean>; fixed: Switch[]; needs_restart: boolean };
   /** Rises whenever the list of jobs changes. */

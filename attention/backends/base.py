@@ -39,6 +39,11 @@ class Kernel:
     half_v = True  # sums V in float16
     pads_heads = takes_float32 = False  # by itself. The guard pads and casts all the same.
     exact = False
+    built_in = False  # It is torch's own, so it needs no trial and is nobody's choice.
+    sparse = False  # It leaves keys out by design, so its result cannot be judged by exact attention's.
+    checks_input = False  # It raises for a call that it cannot serve, so another caller's needs no rules.
+    has_adapter = True  # Else it runs only as another caller has asked.
+    fault = "attention-kernel-failed"  # for an error that the catalogue does not recognise
     trial_tolerance = 0.1  # on random inputs, where a healthy INT8 kernel gives about 0.012
 
     @cached_property
@@ -105,6 +110,19 @@ class Kernel:
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         raise NotImplementedError
+
+
+class Exact(Kernel):
+    head_sizes = tuple(range(8, 257, 8))
+    usual_head_size = 256
+    half_v = False
+    exact = checks_input = True
+
+    def declines(self, call: Call) -> list[Reason]:
+        reasons = super().declines(call)
+        if len(set(call.dtypes)) > 1 or call.dtypes[0] not in self.dtypes:  # A cast would not be exact.
+            reasons.append(Reason("dtype", say("reason.not-half")))
+        return reasons
 
 
 def installed_version(module: str) -> str | None:

@@ -1,8 +1,9 @@
-"""Comfy Kitchen's INT8 attention, which ships with ComfyUI 0.33."""
+"""Comfy Kitchen's INT8 attention, which ships with ComfyUI 0.33, and its later sparse attention."""
 
 import torch
 from torch import Tensor
 
+from ...runtime.swapping import unshielded
 from ..call import Device, Inputs
 from .base import Attend, Kernel
 
@@ -18,6 +19,8 @@ class Kitchen(Kernel):
     takes_mask = True
     takes_causal = False
     half_v = False
+    checks_input = True
+    fault = "kitchen-attention-failed"
 
     def runs_on(self, device: Device) -> bool:
         return device.hip or device.capability >= 75
@@ -32,10 +35,18 @@ class Kitchen(Kernel):
 
         def run(x: Inputs) -> Tensor:
             if x.let_go is None:
-                return kitchen.int8_attention(x.q, x.k, x.v, scale=scale, attn_mask=x.mask)
+                return unshielded(kitchen.int8_attention)(x.q, x.k, x.v, scale=scale, attn_mask=x.mask)
             # In two stages, so that q, k and v are gone before the output is allocated.
-            packed = kitchen.prequantize_int8_attention(x.q, x.k, x.v, scale=scale, attn_mask=x.mask)
+            packed = unshielded(kitchen.prequantize_int8_attention)(
+                x.q, x.k, x.v, scale=scale, attn_mask=x.mask
+            )
             x.release()
-            return kitchen.int8_attention_from_prequantized(packed)
+            return unshielded(kitchen.int8_attention_from_prequantized)(packed)
 
         return run
+
+
+class Sparse(Kitchen):
+    name = "kitchen_sparse"
+    title = "Comfy Kitchen sparse"
+    sparse, has_adapter = True, False

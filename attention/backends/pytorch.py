@@ -1,23 +1,26 @@
 """Exact attention: PyTorch's own choice of back end, and each back end by name."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ...faults import say
-from ..call import Call, Device, Inputs, Reason
-from .base import Attend, Kernel
+from ...runtime.swapping import unshielded
+from ..call import Device, Inputs
+from .base import Attend, Exact
 
 # Sage's README tells people to assign it to the name in torch.nn.functional, so that name is not trusted.
-_attention = torch._C._nn.scaled_dot_product_attention
+OPERATOR = torch._C._nn.scaled_dot_product_attention
+plain_attention = OPERATOR  # The shield swaps this while the kernel that torch chooses is in doubt.
 _SCORES_AT_ONCE = 2**24
 
 
 def is_replaced() -> bool:
-    """Whether code that calls PyTorch's attention by its usual name would get something else."""
-    return torch.nn.functional.scaled_dot_product_attention is not _attention
+    """Whether code that calls PyTorch's attention by its usual name would get another library's."""
+    return unshielded(torch.nn.functional.scaled_dot_product_attention) is not OPERATOR
 
 
 def one_dtype(
@@ -32,50 +35,69 @@ def one_dtype(
 
 def exact(x: Inputs, dropout: float = 0.0) -> Tensor:
     if x.q.dtype == x.k.dtype == x.v.dtype:
-        return _attention(x.q, x.k, x.v, x.mask, dropout, x.causal, scale=x.scale, enable_gqa=x.gqa)
+        return plain_attention(x.q, x.k, x.v, x.mask, dropout, x.causal, scale=x.scale, enable_gqa=x.gqa)
     return exact(Inputs(*one_dtype(x.q, x.k, x.v, x.mask), x.causal, x.scale, x.gqa), dropout).to(x.q.dtype)
 
 
+def by_hand(x: Inputs) -> Tensor:
+    """With no attention kernel at all, in float32. A query that may see no key gets zeros, as from torch."""
+    out, groups = x.q.new_empty(*x.q.shape[:3], x.v.shape[3]), x.q.shape[1] // x.v.shape[1]
+    for (item, head, rows), scores in _scores(x):
+        weights = scores.softmax(1).masked_fill_(scores.amax(1, True) == -torch.inf, 0)
+        out[item, head, rows] = weights @ x.v[item, head // groups].float()
+    return out
+
+
 def log_sums(x: Inputs) -> Tensor:
-    """The logarithm of each query's softmax denominator, a few queries at a time."""
+    """The logarithm of each query's softmax denominator."""
+    sums = x.q.new_empty(x.q.shape[:3], dtype=torch.float32)
+    for place, scores in _scores(x):
+        sums[place] = scores.logsumexp(1)
+    return sums
+
+
+def _scores(x: Inputs) -> Iterator[tuple[tuple[int, int, slice], Tensor]]:
+    """A few queries of one head at a time."""
     (batch, heads, queries, size), keys = x.q.shape, x.k.shape[2]
-    k = x.k.float().repeat_interleave(heads // x.k.shape[1], 1).mT
     mask = None if x.mask is None else x.mask.expand(batch, heads, queries, keys)
-    parts = []
-    for rows in torch.arange(queries, device=k.device).split(_SCORES_AT_ONCE // (batch * heads * keys) + 1):
-        scores = x.q[:, :, rows].float() @ k * (size**-0.5 if x.scale is None else x.scale)
+    scale, at_once = size**-0.5 if x.scale is None else x.scale, _SCORES_AT_ONCE // keys + 1
+    for item, head, first in itertools.product(range(batch), range(heads), range(0, queries, at_once)):
+        place = item, head, slice(first, first + at_once)
+        scores = (x.q[place].float() * scale) @ x.k[item, head * x.k.shape[1] // heads].float().T
         if x.causal:
-            scores.masked_fill_(rows[:, None] < torch.arange(keys, device=k.device), -torch.inf)
+            scores += torch.full_like(scores, -torch.inf).triu_(first + 1)
         if mask is not None:
-            scores += mask[:, :, rows].float().log() if mask.dtype == torch.bool else mask[:, :, rows]
-        parts.append(scores.logsumexp(3))
-    return torch.cat(parts, 2)
+            scores += mask[place].float().log() if mask.dtype == torch.bool else mask[place]
+        yield place, scores
 
 
-class Backend(Kernel):
+class Default(Exact):
+    """Whichever back end torch chooses."""
+
+    name, title, module, library = "pytorch_default", "PyTorch's own choice of kernel", "torch", "PyTorch"
+    dtypes = (torch.bfloat16, torch.float16, torch.float32)
+    built_in, has_adapter = True, False
+
+    def runs_on(self, device: Device) -> bool:
+        return True
+
+
+class Backend(Exact):
     """`auto` times these, because PyTorch's default order is not the fastest on every GPU."""
 
-    module = "torch"
-    library = "PyTorch"
-    head_sizes = tuple(range(8, 257, 8))
-    half_v = False
-    exact = True
-    usual_head_size = 256
+    module, library = "torch", "PyTorch"
+    serves = ("pytorch_default",)
+    built_in = True
     backend: SDPBackend
 
     def runs_on(self, device: Device) -> bool:
         return device.capability >= 80
 
-    def declines(self, call: Call) -> list[Reason]:
-        reasons = super().declines(call)
-        if len(set(call.dtypes)) > 1 or call.dtypes[0] not in self.dtypes:
-            reasons.append(Reason("dtype", say("reason.not-half")))
-        return reasons
-
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         def run(x: Inputs) -> Tensor:
+            grouped = x.q.shape[1] != x.k.shape[1]
             with sdpa_kernel(self.backend):
-                return exact(Inputs(x.q, x.k, x.v, x.mask, causal, scale, x.q.shape[1] != x.k.shape[1]))
+                return OPERATOR(x.q, x.k, x.v, is_causal=causal, scale=scale, enable_gqa=grouped)
 
         return run
 

@@ -17,7 +17,7 @@ class Sage1(Kernel):
     title = "Sage {}"
     module = "sageattention"
     library = "SageAttention"
-    serves = ("sage", "sageattention", "varlen")
+    serves = ("sage", "sageattention", "varlen", "sage2_private")
     head_sizes = (64, 96, 128, 256)
     takes_layout = True
     smooths_k = False  # its own smoothing overwrites the caller's k

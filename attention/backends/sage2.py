@@ -20,7 +20,7 @@ _WINDOWS_WHEEL = re.compile(r"\+cu(?P<cuda>\d{3})torch.*?(?:\.post(?P<post>\d+))
 class _Sage2(Kernel):
     module = "sageattention"
     library = "SageAttention"
-    serves: tuple[str, ...] = ("sage", "sageattention")
+    serves: tuple[str, ...] = ("sage", "sageattention", "sage2_private")
     head_sizes = (64, 128, 256)
     pads_heads = True
     function: str
@@ -47,6 +47,19 @@ class _Sage2(Kernel):
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         options: dict[str, Any] = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
         return sage_function(self.imported(), self.function, **options)
+
+
+class Sage2Private(_Sage2):
+    """Whichever of the library's kernels KJNodes' memory-saving patches take for the card."""
+
+    name = "sage2_private"
+    title = "Sage {} memory-saving"
+    serves = ()
+    checks_input, has_adapter = True, False
+    dtypes = (torch.bfloat16, torch.float16, torch.float32)
+
+    def runs_on(self, device: Device) -> bool:
+        return not device.hip and runs_int8_triton(device)
 
 
 class Sage2Fp16Cuda(_Sage2):
@@ -109,7 +122,7 @@ class Sage2Triton(_Sage2):
     name = "sage2_fp16_triton"
     title = "Sage {} Triton"
     function = "sageattn_qk_int8_pv_fp16_triton"
-    serves = ("sage", "sageattention", "varlen")
+    serves = ("sage", "sageattention", "varlen", "sage2_private")
     takes_mask = True
 
     def runs_on(self, device: Device) -> bool:

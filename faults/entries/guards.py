@@ -159,6 +159,19 @@ FAULTS = (
         special=_BY_ORIGIN,
     ),
     warning(
+        "sage-private-missing",
+        "A memory-saving Sage patch needs SageAttention 2.2, which is not here",
+        "Another attention kernel took its place. The result is right, and may need more VRAM.",
+        'Bypass the "Mem Eff Sage Attention Patch" node, or install SageAttention 2.2: '
+        "the AccelGuard tab has the steps for this machine.",
+    ),
+    note(
+        "step-redone",
+        "A step failed, and passed when it was done again",
+        "PyTorch's own attention was checked from then on. The result is right, and may be slower.",
+        "Update the graphics driver and torch.",
+    ),
+    warning(
         "shield-failed",
         "AccelGuard's shield had an error of its own",
         "The call ran as it would without AccelGuard, and was not checked.",

@@ -38,7 +38,7 @@ def _attention(model: Any, network: torch.nn.Module, guard: Guard) -> str:
         return say("forecast.not-called")
     family = family_of(model)
     admitted, reason = Selector("auto", family, guard).admit(model.load_device)
-    fast = [source for source in admitted if not source.kernel.exact]
+    fast = [source for source in admitted if not source.kernel.built_in]
     if not fast:
         return say("forecast.exact", reason=reason.text)
     said = say("forecast.try", kernels=", ".join(source.kernel.label for source in fast))

@@ -5,6 +5,7 @@ from comfy_execution.progress import get_progress_state
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
+from ...faults import Finding
 from ...runtime.host import Host
 from ...runtime.run import Run
 from ...runtime.status import Status
@@ -13,6 +14,7 @@ from . import prompts, records, typed_text
 from .shown import ShownStatuses
 
 shown = ShownStatuses()
+outside_a_node: dict[str, Finding] = {}  # by id, from a pack's own thread
 
 
 def host_for(node: str, is_own: bool = True) -> Host:
@@ -44,9 +46,15 @@ def host_for(node: str, is_own: bool = True) -> Host:
 def host_of_running_node() -> Host:
     """For a guard that has no node of its own."""
     node = prompts.running().node
-    return (
-        host_for(get_progress_state().dynprompt.get_display_node_id(node), is_own=False) if node else Host()
-    )
+    if not node:
+        return Host(_report_outside)
+    return host_for(get_progress_state().dynprompt.get_display_node_id(node), is_own=False)
+
+
+def _report_outside(status: Status) -> None:
+    if news := {found.id: found for found in status.findings if found.id not in outside_a_node}:
+        outside_a_node.update(news)
+        announce()
 
 
 def _run() -> Run:

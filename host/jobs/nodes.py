@@ -1,5 +1,7 @@
 """Each node is a run. One whose result turns out wrong is run again before ComfyUI can cache or show it."""
 
+import functools
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -8,6 +10,7 @@ from server import PromptServer
 
 from ...runtime import not_finite
 from ...runtime.run import Run
+from ...shield import wrappers
 from ...shield.session import session
 from . import prompts
 
@@ -25,6 +28,7 @@ async def run_node(
     saves = getattr(obj, "OUTPUT_NODE", False) or "filename_prefix" in input_data_all
     session.finish()  # whatever ran between nodes
     session.make_way()
+    _follow_packs(len(sys.modules))
     run = Run()
     job.run, job.node = run, unique_id
     # Nothing tells the calls of a node that goes on in the background from this one's.
@@ -44,6 +48,12 @@ async def run_node(
         job.run, job.node = None, ""
     session.finish()
     return result
+
+
+@functools.lru_cache(1)
+def _follow_packs(modules: int) -> None:
+    """Packs load after this one too. Looking takes milliseconds, so it waits for a new import."""
+    wrappers.follow_packs()
 
 
 def drop_cache() -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from server import PromptServer
 
 from ...runtime.job import Job
+from ...runtime.remedies import Remedies
 from ...runtime.run import Run
 
 _TAB = "accelguard_tab"
@@ -41,7 +42,7 @@ class Prompt(Job):
     passed: frozenset[str] = frozenset()  # once it has ended, the nodes that ran with no error
     node: str = ""  # the one that is running
     run: Run | None = None  # that node's
-    is_sampling: bool = False  # with one of ComfyUI's own samplers
+    remedies: Remedies | None = None  # while one of ComfyUI's own samplers runs
     model_gave_nan: bool = False  # in its latest pass
     has_background_node: bool = False
     _signatures: dict[str, int] = field(default_factory=dict, repr=False)

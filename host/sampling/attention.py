@@ -8,7 +8,7 @@ from ...attention.guard import AttentionGuard
 from ...runtime.host import Host
 from ...runtime.swapping import swapped
 from . import controlnets
-from .attention_override import KEY, exact, keeping_own_choices, override
+from .attention_override import KEY, exact, is_torchs, keeping_own_choices, override
 
 _KEY = "accelguard.attention"
 
@@ -16,6 +16,7 @@ _KEY = "accelguard.attention"
 def guard_for(model: Any, host: Host, must_be_reached: bool = True, **options: Any) -> AttentionGuard:
     guard = AttentionGuard(**options, family=family_of(model), host=host, exact=exact)
     guard.must_be_reached, guard.borrows_k = must_be_reached, True
+    guard.exact_is_torchs = is_torchs()
     return guard
 
 

@@ -26,6 +26,10 @@ def _plain(func: Attention) -> Attention:
     return func if getattr(func, "__name__", "") in _EXACT else stock.attention_pytorch
 
 
+def is_torchs() -> bool:
+    return _plain(stock.optimized_attention) in (stock.attention_pytorch, _with_pytorchs_operator)
+
+
 def exact(x: Inputs) -> Tensor:
     """The attention that this ComfyUI would use, for timing and for use inside compiled code."""
     host = _plain(stock.optimized_attention)
@@ -68,6 +72,8 @@ def override(guard: AttentionGuard, earlier: Attention | None) -> Attention:
     result.before_the_guard = earlier
     if earlier is None:
         result.container_function = attend_held
+    elif hasattr(earlier, "container_function"):  # It is a kernel by itself, and would not call the guard.
+        result.container_function = earlier.container_function
     return result
 
 

@@ -1,5 +1,6 @@
 """Tell the run where a sampler's steps end, so that checks are read once a step and a step can be redone."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +9,9 @@ from ...faults import say
 from ...runtime import not_finite
 from ...runtime.guard import Guard
 from ...runtime.job import Usage
-from ..jobs import node_status, nodes, prompts
-from . import origins
+from ...runtime.remedies import Remedies, Remedy
+from ..jobs import node_status, nodes, prompts, rescues
+from . import origins, remedies
 
 
 class _SamplerUsage(Usage):
@@ -37,11 +39,12 @@ def model_pass(
 
     def work() -> Any:
         results = stock(model, conds, x_in, timestep, model_options)
-        job.model_gave_nan = not all(map(math.isfinite, run.read(*(one.sum() for one in results))))
-        return results
+        return results, not all(map(math.isfinite, run.read(*(one.sum() for one in results))))
 
     # A step cache would keep what it saw of the first try.
-    return run.step(work, repeatable="easycache" not in model_options.get("transformer_options", {}))
+    step = functools.partial(run.step, work, "easycache" not in model_options.get("transformer_options", {}))
+    results, job.model_gave_nan = job.remedies.right(step) if job.remedies and not run.in_step else step()
+    return results
 
 
 def loaded_sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,12 +70,16 @@ def loaded_sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwarg
         run.at_step(min(index + 2, steps), steps)
         return callback(index, denoised, *rest) if callback else None
 
-    outer, job.is_sampling = job.is_sampling, True
+    def helped(remedy: Remedy, trouble: str) -> None:
+        rescues.tell(say("recovery.step", step=run.number), remedy.label, remedy.fault, trouble)
+
+    outer, job.remedies = job.remedies, Remedies(functools.partial(remedies.for_a_step, guider, run), helped)
     run.at_step(1, steps)
     try:
-        result = stock(guider, *args[:6], step_done, *args[7:], **kwargs)
+        with job.remedies:
+            result = stock(guider, *args[:6], step_done, *args[7:], **kwargs)
     finally:
-        job.is_sampling = outer
+        job.remedies = outer
     judge(result, "The last step")
     run.not_finite.clear()  # It has been judged.
     return result
@@ -83,7 +90,7 @@ def progress(
 ) -> Any:
     """A wrapper pack's sampling loop shows its steps only on its progress bar."""
     job = prompts.running()
-    if job.run and job.run.guards and not job.is_sampling:
+    if job.run and job.run.guards and not job.remedies:
         job.run.mark_step(value, total or bar.total)
     if job.part:
         job.part.tick(bar, value)

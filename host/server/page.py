@@ -43,6 +43,7 @@ class Page:
             "failures": list(map(_failure, failures.standing())),
             "crashes": findings_as_data(self._crashes(records.recorder.changes)),
             "startup": findings_as_data(prestartup.findings),
+            "outside": findings_as_data(list(node_status.outside_a_node.values())),
             "recorded": records.recorder.changes,
             "background": sum(bool(task.plan.lane) for task in background.unfinished()),
             "settings": _settings(),
@@ -65,6 +66,7 @@ class Page:
             *(decode(Finding, found) for guard in guards for found in guard["findings"]),
             *journal.earlier_crashes(),
             *prestartup.findings,
+            *node_status.outside_a_node.values(),
             *report.findings,
         ]
         facts = {"AccelGuard": __version__, "ComfyUI": comfyui_version.__version__, **report.facts}
@@ -118,6 +120,7 @@ class Page:
             self._crashes.cache_clear()
             self.checker.drop(crashes)
             failures.clear()
+            node_status.outside_a_node.clear()
             clear_cards(answered)
 
 

@@ -62,12 +62,16 @@ def python_of(comfy):
     return str(embedded) if embedded.exists() else sys.executable
 
 
-def sage_release(version):
+def release(name):
     """A folder for PYTHONPATH that holds this release, so that no environment has to change."""
-    folder = Path(sys.prefix, "sage", version)
+    folder = Path(sys.prefix, "releases", name)
     if not folder.is_dir():
-        lacks("Sage 1", f"run the tests with scripts/run.py, which sets up {version}")
+        lacks("the kernels' releases", f"run the tests with scripts/run.py, which sets up {name}")
     return folder
+
+
+def sage_release(version):
+    return release(f"sageattention-{version}")
 
 
 _scratch = functools.cache(lambda: tempfile.TemporaryDirectory(prefix="accelguard-tests-"))
@@ -158,7 +162,11 @@ class Comfy:
             *(python_of(self.comfy), str(self.comfy / "main.py"), "--disable-api-nodes"),
             *("--listen", "127.0.0.1", "--port", str(self.port)),
             *("--base-directory", str(self.base), "--database-url", f"sqlite:///{self.base / 'comfy.db'}"),
-            *([] if "--use-sage-attention" in self.args else ["--use-pytorch-cross-attention"]),
+            *(
+                []
+                if any(flag.endswith("-attention") for flag in self.args)
+                else ["--use-pytorch-cross-attention"]
+            ),
             *self.args,
         ]
         # torch exports these when it is imported; they are this process's, not the server's.

@@ -50,6 +50,7 @@ REPAIRED = {
     "unaligned": (changed(lambda *x: (*(t[..., 1:] for t in x), {}), size=65), "strides"),
     "heads last": (changed(lambda *x: (*map(heads_last, x), {})), "smooth-k"),
     "grouped": (changed(lambda *x: (*x, {"enable_gqa": True}), heads=4, key_heads=2), "smooth-k"),
+    "outlier in q": (changed(outlier), "conditioned"),
 }
 # name: inputs, and the reason for exact attention
 DECLINED = {
@@ -63,5 +64,4 @@ DECLINED = {
     "narrow v": (changed(lambda q, k, v: (q, k, v[..., :32], {})), "shape"),
     "zero scale": (changed(lambda *x: (*x, {"scale": 0.0})), "scale"),
     "causal on other keys": (changed(lambda *x: (*x, {"is_causal": True}), keys=256), "causal"),
-    "outlier in q": (changed(outlier), "wrong-result"),
 }

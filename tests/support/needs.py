@@ -12,7 +12,7 @@ NEEDS = {
     "theirs finishes",
     "Chromium": "that the page tells the user what ran, what did not, and why",
     "the newest frontend": "that the page works beyond the frontend that ComfyUI pins",
-    "Sage 1": "that the real kernels are guarded",
+    "the kernels' releases": "that the real kernels are guarded",
     "Sage 2's source": "that Sage 2's named kernels are guarded",
     "the model hub": "that no healthy layer of a trained model is refused",
     "Wine": "that the doctor and the set-up script work on Windows",

@@ -1,5 +1,5 @@
 export const en = {
-  guards: { attention: "Attention", compile: "Compile", vae: "VAE", sampler: "Sampler", diagnostics: "Diagnostics" },
+  guards: { attention: "Attention", compile: "Compile", vae: "VAE", sampler: "Sampler", recovery: "Recovery", diagnostics: "Diagnostics" },
   states: { idle: "Not run yet", busy: "Running", working: "Working", degraded: "Degraded", off: "Off" },
   outcomes: { stopped: "Stopped", failed: "Failed", cancelled: "Cancelled", unfinished: "Not finished" },
   unverified: "Unverified",
@@ -41,6 +41,7 @@ export const en = {
   notSaved: "This could not be saved, and lasts until ComfyUI restarts.",
   guarded: "Guarded",
   atStart: "ComfyUI's start",
+  outsideAJob: "Outside a job",
   startedWithout: "ComfyUI has started without SageAttention.",
   /** @param {string} node */
   inNode: (node) => `Node #${node}`,

@@ -8,7 +8,7 @@ const VAE_STEPS = {
 
 /** @type {typeof import("./en.js").en} */
 export const zh = {
-  guards: { attention: "注意力", compile: "编译", vae: "VAE", sampler: "采样器", diagnostics: "诊断" },
+  guards: { attention: "注意力", compile: "编译", vae: "VAE", sampler: "采样器", recovery: "恢复", diagnostics: "诊断" },
   states: { idle: "尚未运行", busy: "运行中", working: "正常", degraded: "已降级", off: "未启用" },
   outcomes: { stopped: "已停止", failed: "失败", cancelled: "已取消", unfinished: "未结束" },
   unverified: "未核对",
@@ -45,6 +45,7 @@ export const zh = {
   notSaved: "此设置无法保存，ComfyUI 重启后将失效。",
   guarded: "已保护",
   atStart: "ComfyUI 启动",
+  outsideAJob: "任务之外",
   startedWithout: "ComfyUI 已在不使用 SageAttention 的情况下启动。",
   inNode: (node) => `节点 #${node}`,
 

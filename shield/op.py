@@ -1,4 +1,4 @@
-"""A Sage call as one opaque operator, so that the shield also works inside compiled code."""
+"""A library's attention as one opaque operator, so that the shield also works inside compiled code."""
 
 import ast
 import functools
@@ -9,8 +9,11 @@ import torch
 from torch import Tensor
 
 from ..runtime import operators
-from .sage import by_name, function_for
+from . import conventions
+from .request import by_name
 from .session import session
+
+_TAKEN = (Tensor, type(None), str, int, float)
 
 
 def traced(
@@ -18,7 +21,11 @@ def traced(
 ) -> Any:
     """Dynamo traces this. An operator takes tensors and numbers in lists, and all else as text."""
     options = by_name(names, args, kwargs)
-    if options.get("return_lse") or (torch.is_grad_enabled() and (q.requires_grad or v.requires_grad)):
+    trains = torch.is_grad_enabled() and (q.requires_grad or v.requires_grad)
+    other = options.get("return_attn_probs") or not all(isinstance(x, _TAKEN) for x in options.values())
+    if other or (trains and choice in ("flash2", "flash2_varlen", "xformers")):
+        return session.originals[choice](q, k, v, **options)
+    if options.get("return_lse") or trains:
         return _outside_the_graph(choice, q, k, v, options)
     tensors, sizes, floats, spelt = [], [], [], ""
     for name, value in options.items():
@@ -37,7 +44,7 @@ def traced(
 
 
 def _call(choice: str, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Any:
-    return function_for(choice, session.originals[choice]).call(q, k, v, (), options)
+    return conventions.function(choice, session.originals[choice]).call(q, k, v, (), options)
 
 
 @functools.cache
@@ -64,5 +71,5 @@ def _promise(choice: str, q: Tensor, k: Tensor, v: Tensor, *rest: object) -> Ten
     return q.new_empty(*q.shape[:-1], v.shape[-1])
 
 
-_operator = operators.define("sage", _run, _promise)
+_operator = operators.define("shielded", _run, _promise)
 _outside_the_graph = torch.compiler.disable(_call)
