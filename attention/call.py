@@ -41,7 +41,7 @@ class Asked(Protocol):
         """Of a packed call, each with its first query. The device holds the lengths, so this may wait."""
 
     def run(self, x: "Inputs", overwrites_k: bool) -> Tensor:
-        """With `x.let_go` it may release `x`, and may leave its second stage for later: then it gives `x.q`."""
+        """With `x.let_go` it may release `x`, and leave its second stage for later: then it gives `x.q`."""
 
 
 @dataclass(slots=True)

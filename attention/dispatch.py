@@ -169,7 +169,7 @@ class Dispatcher(Guard):
             try:
                 return self._watched(layer, second_stage(), wanted)
             except Exception as error:
-                return self._failed(layer, x, error)  # type: ignore[return-value]
+                return self._failed(layer, x, error)
 
         x.finish = finish
         return out

@@ -1,5 +1,6 @@
 """How each library's attention is called."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from ..attention.backends import pytorch
 from ..attention.call import Inputs
 from ..attention.dispatch import Dispatcher
 from . import libraries
-from .request import Function, Request, function_for
+from .request import Function, Request
 from .sage import Sage
 from .session import session
 
@@ -50,7 +51,7 @@ class KitchenInTwo(Kitchen):
     def serve(self, guard: Dispatcher) -> Any:
         x = self.inputs()
         x.let_go = lambda: None
-        self.q = self.k = self.v = self.given = None  # type: ignore[assignment]
+        del self.q, self.k, self.v
         out = guard.serve(x)
         if finish := x.finish:
             second_stage, x.finish = vars(self).pop("_second_stage"), None  # No circle may keep its tensors.
@@ -82,6 +83,7 @@ _CONVENTIONS: dict[str, type[Request]] = {
 }
 
 
+@functools.cache
 def function(name: str, original: Callable[..., Any]) -> Function:
     choice = "kitchen_int8" if name == libraries.FIRST_STAGE else name
-    return function_for(choice, original, _CONVENTIONS.get(name, Sage))
+    return Function(choice, original, _CONVENTIONS.get(name, Sage))

@@ -1,6 +1,5 @@
 """A call to a library's attention, as it was made, on its way through the dispatcher."""
 
-import functools
 import inspect
 import itertools
 import sys
@@ -183,6 +182,3 @@ class Request:
     def alone(self, x: Inputs, guard: Dispatcher) -> Tensor:
         """One of a packed call's sequences."""
         return pytorch.exact(x)
-
-
-function_for = functools.cache(Function)

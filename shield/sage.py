@@ -1,6 +1,7 @@
 """The conventions of Sage's functions, which drop or misread arguments with no error."""
 
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from ..attention.backends.base import said_to_be_cuda
 from ..attention.backends.pytorch import exact, log_sums
 from ..attention.call import Inputs, Terms
 from ..attention.dispatch import TRAINING, Dispatcher
-from .request import Request, function_for
+from .request import Function, Request
 from .session import session
 
 _ACCURACY_OPTIONS = ("pv_accum_dtype", "qk_quant_gran", "smooth_v", "per_block_mean")
@@ -92,5 +93,10 @@ class Sage(Request):
     def alone(self, x: Inputs, guard: Dispatcher) -> Tensor:
         """On the Triton kernel, whose packed form was asked for."""
         choice = "sage2_fp16_triton" if "sage2_fp16_triton" in session.originals else "sageattention"
-        function = function_for(choice, session.originals[choice], Sage)
+        function = _function(choice, session.originals[choice])
         return Sage(function, x.q, x.k, x.v, {"is_causal": x.causal, "sm_scale": x.scale}).serve(guard)
+
+
+@functools.cache
+def _function(choice: str, original: Callable[..., Any]) -> Function:
+    return Function(choice, original, Sage)

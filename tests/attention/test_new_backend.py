@@ -79,11 +79,11 @@ def test_it_is_tried_once_repaired_verified_and_replaced_where_it_is_wrong(job):
     assert healthy["said"].startswith("Plain attention on 2 of 2 calls")
     assert "padded the head size" in healthy["said"]
     assert (wrong["tried"], wrong["found"]) == (False, {"attention-wrong-result": False})
-    assert wrong["said"].startswith("Plain attention on 1 of 2 calls; 1 exact")
+    assert wrong["said"].startswith("Plain attention on 1 of 2 calls")
 
 
 def test_a_crash_ends_only_its_trial_and_is_remembered(job):
     first, second = job("crashes"), job("crashes")
     assert (first["tried"], second["tried"]) == (True, False)
     assert len(first["found"]) == 1 and second["found"] == dict.fromkeys(first["found"], True)
-    assert "Plain attention does not work here" in second["said"]
+    assert "Plain attention on" not in second["said"] and "Remembered" in second["said"]

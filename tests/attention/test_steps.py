@@ -92,12 +92,12 @@ def test_a_finite_error_between_checks_starts_the_job_again(release):
 
     guard, lax, right = AttentionGuard("sage"), AttentionGuard("sage", tolerance=1e9), sample(None, trouble)
     assert distance(sample(guard, trouble), right) < 0.01 < 0.05 < distance(sample(lax, trouble), right)
-    assert ran(guard) == {"sage1": LAYERS * STEPS - 6, "wrong-result": 6}
-    assert guard.status().figures["restarted"]
+    figures = guard.status().figures
+    assert figures["restarted"] and figures["repaired_layers"] == 1
 
 
 def test_verifying_every_step_catches_an_error_of_one_step(spoil):
-    spoil(lambda out, number: out * 3 if number in (8, 11) else out)  # step 3, and again when it is redone
+    spoil(lambda out, number: out * 3 if number in (8, 11, 12) else out)  # step 3, redone and repaired
     guard = AttentionGuard("sage", verify_every=1)
     assert distance(sample(guard), sample()) < 0.005
     assert ran(guard)["wrong-result"] == 6
@@ -215,7 +215,7 @@ def test_a_kernel_that_is_never_right_is_given_up(spoil, monkeypatch):
     calls = spoil(lambda out, number: out * 2)
     guard, made = AttentionGuard("sage"), inputs(64, heads=1)
     assert all(distance(guard(*made), reference(*made)) < 0.005 for _ in range(6))
-    assert len(calls) == 3
+    assert len(calls) == 3 * 2  # plain, and conditioned
 
 
 def test_each_reason_is_logged_once(release, caplog):

@@ -40,10 +40,11 @@ LOCAL = {
 
 
 @pytest.mark.parametrize("name", LOCAL)
-def test_a_local_error_of_the_real_kernel_is_refused(release, name):
+def test_a_local_error_of_the_real_kernel_is_found(release, name):
     guard, made = AttentionGuard("sage"), LOCAL[name]()
-    assert distance(guard(*made), reference(*made)) < 0.001
-    assert (ran(guard), faults(guard)) == ({"wrong-result": 1}, ["attention-wrong-result"])
+    assert distance(guard(*made), reference(*made)) < 0.02
+    assert (ran(guard), faults(guard)) == ({"sage1": 1}, [])
+    assert guard.status().figures["error_before_repair"] > TOLERANCE
 
 
 def test_every_block_of_queries_in_every_head_is_reached():

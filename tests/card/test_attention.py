@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from accelguard import shield
-from accelguard.attention import AttentionGuard, layers
+from accelguard.attention import AttentionGuard, layers, repairs
+from accelguard.attention.backends import candidates
+from accelguard.attention.call import Device, Inputs, call_of
 from accelguard.runtime import child, run
 from accelguard.shield.session import session
 from support import sage
@@ -89,3 +91,10 @@ def test_the_shield_holds_no_input_after_a_call(library, card):
     for _ in range(2):
         library.sageattn(*made(card, *WAN))
         assert card.held <= SCORES
+
+
+def test_a_conditioned_video_call_holds_no_second_q_and_k(library, card):
+    (kernel,), x = candidates("sage1"), Inputs(*made(card, *WAN))
+    attend, _ = repairs.repaired(kernel, call_of(x), Device.of(x.q.device), x.q.dtype, conditioned=True)
+    bare, ours = metered(card, library.sageattn.accelguard_original, x.q, x.k, x.v), metered(card, attend, x)
+    assert ours.peak <= bare.peak and ours.syncs == 0

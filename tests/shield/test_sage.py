@@ -203,11 +203,11 @@ def test_healthy_layers_keep_the_kernel_after_many_bad_ones_in_a_row(spoilt):
     assert served() == {"wrong-result": 10, "sage1": 10}
 
 
-def test_an_inaccurate_call_costs_one_kernel_and_one_reference(spoilt, monkeypatch):
+def test_an_inaccurate_call_costs_one_repair_and_one_reference(spoilt, monkeypatch):
     call, made, real = spoilt(lambda out, n: -out), [], verify.reference
     monkeypatch.setattr(verify, "reference", lambda x: made.append(x) or real(x))
     assert call() < 0.001
-    assert (len(spoilt.calls), len(made)) == (1, 1)
+    assert (len(spoilt.calls), len(made)) == (2, 1)
 
 
 def test_the_first_call_waits_for_no_child(library, monkeypatch, home):
@@ -221,7 +221,7 @@ def test_the_first_call_waits_for_no_child(library, monkeypatch, home):
 
 
 def tried_while_idle():
-    session.try_kernels(torch.device("cpu"))
+    session.try_kernels(torch.device("cpu"), ["sageattention"])
     (trial,) = background.unfinished()
     assert trial.done.wait(180)
 

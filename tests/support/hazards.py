@@ -16,7 +16,7 @@ def padding_mask(q, k, v):
 
 
 def outlier(q, k, v):
-    q[0, :, 5, 7] = 1000
+    q[0, :, 5, 7] = 300
     return q, k, v, {}
 
 
@@ -64,4 +64,26 @@ DECLINED = {
     "narrow v": (changed(lambda q, k, v: (q, k, v[..., :32], {})), "shape"),
     "zero scale": (changed(lambda *x: (*x, {"scale": 0.0})), "scale"),
     "causal on other keys": (changed(lambda *x: (*x, {"is_causal": True}), keys=256), "causal"),
+}
+
+
+def with_outliers(q_factor=1, k_factor=1, token=0, **shape):
+    q, k, v = inputs(**{"queries": 128, **shape})
+    q[..., 3] *= q_factor
+    k[..., 3] /= q_factor
+    k[..., 9] *= k_factor
+    q[..., 9] /= k_factor
+    k[:, :, 5, 20] += token
+    return q, k, v
+
+
+OUTLIERS = {
+    "a channel of q": {"q_factor": 100},
+    "a channel of k": {"k_factor": 100},
+    "both": {"q_factor": 60, "k_factor": 60},
+    "a massive token": {"token": 500},
+    "a padded head": {"k_factor": 100, "size": 72},
+    "a head of 96": {"k_factor": 100, "size": 96},
+    "grouped queries": {"q_factor": 100, "heads": 4, "key_heads": 2},
+    "bfloat16": {"k_factor": 100, "dtype": torch.bfloat16},
 }

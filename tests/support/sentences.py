@@ -21,7 +21,7 @@ NOT_IN_THE_PAGE = (
 )
 # Evidence stays in English, for bug reports and for searching. In these files it is all but the advice.
 EVIDENCE = (
-    *("attention/verifier", "diagnostics/rules", "host/prestartup"),
+    *("attention/routes", "attention/verifier", "diagnostics/rules", "host/prestartup"),
     *("host/sampling/origins", "runtime/causes", "vae/trial"),
 )
 _ADVICE = ("fix", "impact", "title", "elsewhere")

@@ -17,10 +17,9 @@ def _picture(side):
     return torch.from_numpy(numpy.array(image)).permute(2, 0, 1)[None] / 127.5 - 1
 
 
-def _gpt2():
+def _language(name):
     from transformers import AutoModel, AutoTokenizer
 
-    name = "openai-community/gpt2"
     text = (PACK / "LICENSE").read_text(encoding="utf-8") * 2
     ids = AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids[:, :256]
     return AutoModel.from_pretrained(name), lambda model, dtype: model(ids, use_cache=False)
@@ -58,16 +57,17 @@ def _ddpm():
     return model, lambda model, dtype: model(sample.to(dtype), times)
 
 
-MODELS = {"gpt2": _gpt2, "vit": _vit, "whisper": _whisper, "ddpm": _ddpm}
+MODELS = {"gpt2": lambda: _language("openai-community/gpt2"), "vit": _vit, "whisper": _whisper, "ddpm": _ddpm}
+_WITH_OUTLIERS = {"smollm2": lambda: _language("HuggingFaceTB/SmolLM2-135M")}
 
 
 def load(name):
     """The model, and `run(model, dtype)`."""
     try:
-        model, run = MODELS[name]()
+        model, run = (MODELS | _WITH_OUTLIERS)[name]()
     except OSError as error:
         lacks("the model hub", f"it did not serve {name}: {error}")
-    return model.eval().requires_grad_(False), run
+    return model.float().eval().requires_grad_(False), run
 
 
 class _Recorder(TorchFunctionMode):
