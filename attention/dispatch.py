@@ -96,7 +96,7 @@ class Dispatcher(Guard):
 
     def plan_step(self) -> tuple[Reason | None, bool]:
         """Why no fast kernel may run in the step that begins, and whether to compare all its calls."""
-        return Reason("chosen", say("reason.comparison")) if self.is_held_off else None, False
+        return Reason("chosen", say("reason.held-off")) if self.is_held_off else None, False
 
     def selector(self, choice: str) -> Selector:
         if choice not in self._selectors:

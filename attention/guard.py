@@ -134,6 +134,8 @@ class AttentionGuard(Dispatcher):
         before = self.usage.total
         yield
         total = self.run.total + sum(self.steps_around)
+        if self.run.replayed:
+            return
         if self.usage.total == before and self.must_be_reached and not self.usage.own_layers:
             evidence = "it made no call through ComfyUI's attention override, or another patch took them"
             self.fall_back("This model", Verdict("attention-not-reached", evidence))
@@ -145,7 +147,7 @@ class AttentionGuard(Dispatcher):
         number, last = self.run.number + self.steps_around[0], self._last_allowed()
         outside = self.run.in_step and not self.first_step <= number <= last
         # The last step of the range is verified, as the sampler's own last one is.
-        return _OUTSIDE_RANGE if outside else None, number == last
+        return _OUTSIDE_RANGE if outside else super().plan_step()[0], number == last
 
     def _last_allowed(self) -> float:
         if self.last_step >= 0:

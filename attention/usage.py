@@ -42,6 +42,10 @@ class Usage:
         return bool(self.served)
 
     @property
+    def fast_calls(self) -> int:
+        return sum(self.served.values())
+
+    @property
     def total(self) -> int:
         return sum(self.calls.values())
 

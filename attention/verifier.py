@@ -94,7 +94,8 @@ class Verification:
         layer, guard = self.layer, self.guard
         if self._plain and not error <= _WORTH_KEEPING * self._plain[1] and self._back_to_plain():
             return False
-        if layer.limit < error < math.inf and layer.unverified:
+        guard.run.corrected |= error > layer.limit
+        if layer.limit < error < math.inf and (layer.unverified or guard.run.inherits):
             guard.run.discard(layer, _too_far(error, layer.limit))
         if _WORTH_CONDITIONING * layer.limit < error < math.inf and self._condition(route, error):
             return False

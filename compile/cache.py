@@ -1,12 +1,10 @@
 """Where compiled code is kept. It imports no torch, so that `doctor` can share the folder."""
 
-import atexit
 import contextlib
 import ctypes
 import functools
 import os
 import re
-import shutil
 import struct
 import sys
 import tempfile
@@ -15,7 +13,7 @@ from pathlib import Path
 
 from ..faults import builds
 from ..faults.machine import version_of
-from ..store import state
+from ..store import scratch, state
 
 VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 _CAP_MB = 2048
@@ -104,6 +102,22 @@ def remove_damaged() -> None:
                         path.unlink()
 
 
+def size() -> int:
+    total = 0
+    for parent, _, names in os.walk(root()):
+        with contextlib.suppress(OSError):
+            total += sum(os.lstat(Path(parent, name)).st_size for name in names)
+    return total
+
+
+def clear() -> None:
+    """The folders stay, since torch takes them for granted. On Windows so does a library that is loaded."""
+    for parent, _, names in os.walk(root()):
+        for name in names:
+            with contextlib.suppress(OSError):
+                os.unlink(Path(parent, name))
+
+
 def root() -> Path:
     return state.home() / "compiled"
 
@@ -129,11 +143,9 @@ def _is_cut_short(library: Path) -> bool:
 
 def _temporary() -> str | None:
     try:
-        path = tempfile.mkdtemp(prefix="ag")
+        return scratch.folder()
     except OSError:
         return None
-    atexit.register(shutil.rmtree, path, ignore_errors=True)
-    return path
 
 
 @functools.cache

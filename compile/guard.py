@@ -79,7 +79,7 @@ class CompileGuard(Guard):
         """False if the run will be eager."""
         if not self.in_run:
             self.join_job()
-        if toolchain := self.check(device):
+        if toolchain := None if self.is_held_off else self.check(device):
             options = self.without_clashes(internals.options_for(self.mode, device), device)
             self._ready = toolchain, Settings(self.dynamic, self.mode, options, context)
         return bool(toolchain)

@@ -16,6 +16,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime import build
 
+from ..store import scratch
+
 _MODULE = """
 #include <Python.h>
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "launcher_trial", NULL, -1, NULL};
@@ -37,8 +39,8 @@ def assemble(capability: int | None = 89, dtype: str = "fp32") -> dict[str, Any]
     target = (
         GPUTarget("cuda", capability, 32) if capability else triton.runtime.driver.active.get_current_target()
     )
-    with tempfile.TemporaryDirectory(prefix="accelguard-", ignore_cleanup_errors=True) as scratch:
-        os.environ["TRITON_CACHE_DIR"] = scratch
+    with tempfile.TemporaryDirectory(dir=scratch.folder(), ignore_cleanup_errors=True) as folder:
+        os.environ["TRITON_CACHE_DIR"] = folder
         source = ASTSource(triton.JITFunction(_double), {"values": f"*{dtype}"})
         kernel = triton.compile(source, target=target)
         name = f"sm{target.arch}" if target.backend == "cuda" else str(target.backend)
@@ -47,12 +49,12 @@ def assemble(capability: int | None = 89, dtype: str = "fp32") -> dict[str, Any]
 
 def launcher(on_gpu: bool = False) -> dict[str, Any]:
     """Have Triton build a C module afresh, and load it. With a GPU, start Triton's own launcher too."""
-    with tempfile.TemporaryDirectory(prefix="accelguard-", ignore_cleanup_errors=True) as scratch:
-        source = Path(scratch, "launcher_trial.c")
+    with tempfile.TemporaryDirectory(dir=scratch.folder(), ignore_cleanup_errors=True) as folder:
+        source = Path(folder, "launcher_trial.c")
         source.write_text(_MODULE, encoding="ascii")
         # The public builders change between releases and use the cache. This one only gained `ccflags`.
         flags: list[list[str]] = [[]] if "ccflags" in inspect.signature(build._build).parameters else []
-        library = build._build("launcher_trial", str(source), scratch, [], [], [], *flags)
+        library = build._build("launcher_trial", str(source), folder, [], [], [], *flags)
         # Loaded in a process of its own, because Windows cannot delete a library that is in use.
         subprocess.run([sys.executable, "-c", _LOAD, library], check=True)
     if on_gpu:

@@ -21,6 +21,10 @@ class Usage:
     def in_use(self) -> bool:
         return any(path.state == "in use" for path in self.paths)
 
+    @property
+    def fast_calls(self) -> int:
+        return sum(place.runs for path in self.paths for place in path.places.values())
+
     def figures(self) -> dict[str, Any]:
         paths = self.paths
         working = {path.kind: path for path in paths if path.state == "in use"}.values()

@@ -1,6 +1,7 @@
 """Explain a pasted log: the faults that it shows, with fixes for the machine that it came from."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..faults import CATALOGUE, Finding, Machine, finding, join, packs, say
@@ -42,6 +43,8 @@ def explain(text: str) -> Report:
     machine = machine_of(_excerpt(text, seen))
     findings = list(typed.cut_findings(_finding(found, text, machine) for found in seen))
     note = _note(seen, typed.cut(unknown))
+    if unknown:
+        note = join("\n", [note, *_whose(text)])
     if not note and (later := _later_error(text, seen)):
         note = say("explain.later-error", error=typed.cut(later))
     return Report(findings, facts_of(machine), note=note)
@@ -84,6 +87,16 @@ def _unknown_last_error(text: str, dialog: str, seen: list[Sighting]) -> str:
     ):
         return ""
     return _shortened(errors[-1][1].strip())
+
+
+def _whose(text: str) -> Sequence[str]:
+    """Of the last traceback."""
+    trace, said = text[-_PART:].rpartition("Traceback (most recent call last)")[2][:_NEAR], []
+    if node := re.findall(r"Node Type:\W{0,3}(\w[\w .()|-]{0,80})", text[:_PART]):
+        said.append(say("explain.in-node", node=node[0]))
+    frames = "\n".join(line for line in trace.split("\n") if "File " in line)
+    pack = packs.pack_in(frames)
+    return said + [say("explain.in-pack", pack=pack)] * bool(pack)
 
 
 def _later_error(text: str, seen: list[Sighting]) -> str:

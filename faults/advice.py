@@ -33,3 +33,29 @@ def saying(message_id: str, **arguments: Advice) -> Callable[[Machine], str]:
 
 def run_pip(arguments: str, lead: str = "run.closed") -> Advice:
     return lambda machine: shell.pip(machine, arguments, lead)
+
+
+def start_with(*flags: str) -> Advice:
+    """The first of these that ComfyUI was not started with. Nothing, if it had them all."""
+
+    def chosen(machine: Machine) -> str:
+        left = [flag for flag in flags if flag.split()[0] not in (machine.flags or ())]
+        return say("advice.start-with", flag=left[0]) if left else ""
+
+    return chosen
+
+
+def start_without(*flags: str) -> Advice:
+    """Those that it was started with, or all where its flags are not known."""
+
+    def chosen(machine: Machine) -> str:
+        given = [flag for flag in flags if machine.flags is None or flag in machine.flags]
+        return say("advice.start-without", flags=join(", ", (f"`{flag}`" for flag in given))) if given else ""
+
+    return chosen
+
+
+def install_requirements(machine: Machine) -> str:
+    folder = machine.comfyui or "ComfyUI"
+    file = folder + ("\\" if machine.system == "windows" else "/") + "requirements.txt"
+    return shell.pip(machine, f"install -r {shell.quote(file, shell.shell_of(machine))}")

@@ -1,6 +1,7 @@
 """Which builds of torch and its companions fit a machine, and how to install them."""
 
 import re
+from dataclasses import replace
 
 from .machine import Machine
 from .messages import Message, join, say
@@ -135,6 +136,11 @@ def install_torch(machine: Machine) -> Message:
     return text if machine.gpu_vendor or sm(machine) else say("torch.only-nvidia", install=text)
 
 
+def install_torch_for_cuda_13(machine: Machine) -> Message:
+    """With a driver that is too old for it, the advice names the one that is needed."""
+    return install_torch(replace(machine, driver="", driver_cuda=""))
+
+
 def _install_amd_on_windows(machine: Machine) -> Message:
     arch = machine.gpu_arch or arch_of(machine.gpu_name)
     for start, family in (("gfx110", "gfx110X-all"), ("gfx1151", "gfx1151"), ("gfx120", "gfx120X-all")):
@@ -165,6 +171,10 @@ def install_triton(machine: Machine) -> Message:
     series = triton_for(machine.torch)
     if series == "3.1" or (0,) < numbers(machine.torch) < (2, 4):
         return say("triton.update-torch-first", torch=machine.torch, install_torch=install_torch(machine))
+    if machine.is_from_a_log and series and machine.triton.startswith(f"{series}."):
+        return say(
+            "advice.installed", library="Triton", version=machine.triton, otherwise=say("advice.check")
+        )
     package = "triton-windows" if machine.system == "windows" else "triton"
     wanted = f'"{package}=={series}.*"' if series else f"--upgrade {package}"
     lines = [pip(machine, f"install --force-reinstall --no-deps {wanted}")]
@@ -193,6 +203,11 @@ def install_sage(machine: Machine) -> Message:
     oldest = 75 if machine.system == "windows" else 80
     if 0 < sm(machine) < oldest or machine.gpu_vendor in ("intel", "apple") or machine.system == "macos":
         return say("sage.not-for-gpu", without_sage=without_sage(machine))
+    wanted = "-1.0.6-" if machine.gpu_vendor == "amd" else sage_wheel(machine)
+    if machine.is_from_a_log and f"-{machine.sage}-" in wanted:
+        return say(
+            "advice.installed", library="SageAttention", version=machine.sage, otherwise=without_sage(machine)
+        )
     if machine.gpu_vendor == "amd":
         return pip(machine, "install --force-reinstall --no-deps sageattention==1.0.6")
     torch = this_torch(machine)

@@ -25,6 +25,9 @@ class Machine:
     driver_cuda: str = ""  # the newest CUDA that the driver serves: 12.8
     bridge: str = ""  # ZLUDA or DirectML, through which a torch for other hardware runs this GPU
     pack: str = ""  # the node pack in which the fault was met
+    comfyui: str = ""  # its folder
+    is_from_a_log: bool = False  # which cannot show that an install is damaged, as a trial can
+    flags: tuple[str, ...] | None = None  # that ComfyUI was started with, or that its log implies
 
     @classmethod
     def here(cls) -> "Machine":
@@ -47,8 +50,15 @@ def _platform() -> dict:
         "python_kind": _python_kind(),
         "python_version": "{}.{}.{}".format(*sys.version_info),
         "shell": windows_shell if system == "windows" else "posix",
+        **_comfyui(),
         "wsl": sys.platform == "linux" and "microsoft" in os.uname().release.lower(),
     }
+
+
+def _comfyui() -> dict:
+    file = getattr(sys.modules.get("folder_paths"), "__file__", None)
+    flags = tuple(word.partition("=")[0] for word in sys.argv if word.startswith("--"))
+    return {"comfyui": os.path.dirname(file), "flags": flags} if file else {}
 
 
 def _python_kind() -> str:

@@ -35,6 +35,10 @@ def pack_in(text: str) -> str:
     return "KJNodes" if re.search(r"[a-z]KJ\b", text) else ""
 
 
+def is_a_bystander(path: str) -> bool:
+    return any(map(_BYSTANDERS.search, _FOLDER.findall(path)))
+
+
 def attributed(found: Finding, machine: Machine) -> Finding:
     said = say("pack.happened-in", impact=found.impact, pack=machine.pack)
     return replace(found, impact=said) if machine.pack else found

@@ -46,6 +46,7 @@ _SETUP_WORDS = (
     "device: mps",
     "device: xpu",
     "using directml",
+    "you need pytorch with cu130",
 )
 
 

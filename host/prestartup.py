@@ -47,7 +47,7 @@ class Prestartup:
 
     def raise_shield(self) -> None:
         store.join(folder_paths.get_user_directory())
-        self.raised = settings.read()["shield"]
+        self.raised = settings.in_force()["shield"]
         if self.raised:
             shield.enable()
             for name in ("sageattention", "sageattn3", "flash_attn"):

@@ -6,18 +6,25 @@ from typing import Any
 import comfy.model_patcher
 import comfy.samplers
 import comfy.sd
+import torch
 from comfy.patcher_extension import WrappersMP
 
+from ..faults import errors, say
+from ..runtime import causes
 from ..runtime.swapping import swapped
-from ..store import settings
+from ..store.verdicts import CONTEXT_LOST
 from .jobs import prompts
 from .jobs.node_status import host_of_running_node
+from .jobs.remarks import Recovery
+from .recovery.cures import LADDERS
+
+OPT_OUT = "accelguard.opt_out"  # a model's attachment: the switches that are to leave it alone
 
 
 def sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
     model = guider.model_patcher
-    part = prompts.running().part
-    wanted = part.everywhere if part else {name for name, on in settings.read().items() if on}
+    job, refused = prompts.running(), model.get_attachment(OPT_OUT) or frozenset()
+    wanted = (job.part.everywhere if job.part else {name for name, on in job.on.items() if on}) - refused
     attend = "attention" in wanted and not model.get_wrappers(WrappersMP.OUTER_SAMPLE, "accelguard.attention")
     compiles = "compile" in wanted and not _is_compiled(model)
     if not (attend or compiles):
@@ -44,15 +51,38 @@ def _is_compiled(model: Any) -> bool:
 
 
 def code(stock: Callable[..., Any], vae: Any, /, *args: Any, **kwargs: Any) -> Any:
-    name = stock.__name__
+    """With the switch the guard comes first. Under the shield it takes over once the usual way has failed."""
+    name, on = stock.__name__, prompts.running().on
     # The guard calls the VAE's method anew, so one that a subclass or a patch has wrapped would run twice.
     own = getattr(getattr(vae, name), "__func__", None) is getattr(comfy.sd.VAE, name)
-    if not own or "_accelguard_plain" in vars(vae):
+    if not (own and on) or "_accelguard_plain" in vars(vae):
         return stock(vae, *args, **kwargs)
-    from ..vae.guard import VAEGuard
+    from ..vae.guard import LIBRARY_WORDS, VAEGuard
     from .vae.copies import Copies
     from .vae.wrapper import guarded
 
+    failed: set[str] = vars(vae).get("_accelguard_failed", set())
+    if is_first := not (on["vae"] or name in failed):
+        try:
+            result, sources = stock(vae, *args, **kwargs), (*args, *kwargs.values())
+            if not _holds_nan(result) or any(map(_holds_nan, sources)):
+                return result
+            del result
+        except Exception as error:
+            # Memory is cured for the whole node, and any other error is the call's own.
+            said = errors.headline(error)
+            is_the_devices = LIBRARY_WORDS.search(said) and not errors.is_out_of_memory(error)
+            if not is_the_devices or causes.of_error(error, "").fault in (*CONTEXT_LOST, *LADDERS):
+                raise
     copies = vars(vae).setdefault("_accelguard_copies", Copies())
-    result = guarded(vae, VAEGuard(host=host_of_running_node()), copies)
-    return stock(vae, *args, **kwargs) if result is vae else getattr(result, name)(*args, **kwargs)
+    safer = guarded(vae, VAEGuard(host=host_of_running_node()), copies)
+    result = stock(vae, *args, **kwargs) if safer is vae else getattr(safer, name)(*args, **kwargs)
+    if is_first:
+        vars(vae)["_accelguard_failed"] = {*failed, name}
+        Recovery().tell(say("recovery.vae"), rescues=1)
+    return result
+
+
+def _holds_nan(value: Any) -> bool:
+    is_numbers = type(value) is torch.Tensor and value.is_floating_point() and value.numel()
+    return bool(is_numbers and not value.amax() < torch.inf)

@@ -9,6 +9,8 @@ from typing import Any
 from ..faults import SEVERITIES, Finding, join, say
 from .status import Ending, State, Status, state_of
 
+ACCELERATORS = ("attention", "compile")
+
 
 class Usage:
     """What one guard counts over a job, which for this one is nothing."""
@@ -67,7 +69,7 @@ class Job:
     began: float = field(default_factory=time.time)
     entries: dict[tuple[str, str], Entry] = field(default_factory=dict)  # by node and guard
     statuses: dict[tuple[str, str], Status] = field(default_factory=dict)  # the latest that each reported
-    # For a comparison: the guards that are to take only plain paths, and whether all wait for the compiler.
+    # The guards that are to take only plain paths, and for a comparison whether all wait for the compiler.
     without: frozenset[str] = frozenset()
     waits: bool = False
 
@@ -77,4 +79,6 @@ class Job:
         if any(status.state == "busy" for status in statuses):
             return "busy"
         findings = (found for status in statuses for found in status.findings)
-        return state_of(any(status.state != "off" for status in statuses), findings)
+        state = state_of(any(status.state != "off" for status in statuses), findings)
+        is_faster = any(status.state != "off" and status.guard in ACCELERATORS for status in statuses)
+        return "off" if state == "working" and not is_faster else state

@@ -79,6 +79,9 @@ class Run:
         self.calls = 0  # that a guard has served
         self.number, self.last, self.total = 0, 0, 0  # the sampler's step, its last, and the schedule's
         self.not_finite: list[str] = []  # where a guard was handed NaN
+        self.replayed = False  # Some of its steps were taken from a record, and not made again.
+        self.inherits = False  # Those were checked only as far as their own run had got.
+        self.corrected = False  # A guard has met a wrong result.
         self.guards: dict[Guard, Callable[[bool], object]] = {}  # each with its first checkpoint
         self.extremes = Extremes()
         self.in_slots: list[Place] = []  # those that have written to theirs since the last read
@@ -241,7 +244,7 @@ class Run:
 
     def attempts(self, repeatable: bool = True) -> Iterator[contextlib.AbstractContextManager[None]]:
         """`for attempt in run.attempts(): with attempt: ...` goes round until the work is right."""
-        rewind, reseed, left = self._checkpoint(), _random_state(), _ATTEMPTS if repeatable else 1
+        rewind, reseed, left = self._checkpoint(), random_state(), _ATTEMPTS if repeatable else 1
 
         @contextlib.contextmanager
         def attempt() -> Iterator[None]:
@@ -271,6 +274,7 @@ class Run:
             reseed()
             self.number = self.last = self.total = 0
             self.passes += 1
+            self.replayed = self.inherits = False
             self.careful.add(doubt.place.guard.name)
             doubt.place.guard.note(doubt.place.path.subject.label, Verdict(FOUND_LATE, doubt.evidence))
 
@@ -354,7 +358,7 @@ def _blame(places: list[Place], error: Exception) -> None:
         place.guard.stop_if_lost(place.path, error)
 
 
-def _random_state() -> Callable[[], None]:
+def random_state() -> Callable[[], None]:
     """A node with no seed of its own gives the same result the second time."""
     torch = sys.modules["torch"]
     host, cards = torch.get_rng_state(), torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from ..faults import Verdict
-from .state import text_of
+from . import killers
+from .state import discard, text_of
 
 STOPPED = "stopped-during-first-run"
 UNTRACED = "ended-without-trace"
+OUT_OF_RAM = "so RAM probably ran out"
 
 # Each is a file that stays empty unless the process is stopped in that way.
 _STOPS = {
@@ -31,6 +33,7 @@ _CONSOLE_EVENTS = {0: "interrupted", 1: "interrupted", 2: "closed", 5: "terminat
 _FATAL = re.compile(r"^(?:Fatal Python error: |Windows fatal exception: (?!code 0x[^cC]))", re.MULTILINE)
 _TRACE_LINES = 9
 _CLOCK_SLACK = 120
+_marking: list[dict[str, int]] = []
 
 
 @contextlib.contextmanager
@@ -52,12 +55,22 @@ def recorded(folder: Path) -> Iterator[None]:
         if sys.platform == "win32":
             undo.enter_context(_console_watched(mark))
         else:
-            for number, name in ((signal.SIGHUP, "closed"), (signal.SIGTERM, "terminated")):
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    # Unlike `signal.signal`, this works from any thread and during a long native call.
-                    faulthandler.register(number, files[name], all_threads=False, chain=True)
-                    undo.callback(faulthandler.unregister, number)
+            _marking.append(files)
+            undo.callback(_mark_signals)
+            undo.callback(_marking.remove, files)
+            _mark_signals()
         yield
+
+
+def _mark_signals() -> None:
+    """A signal has one file: that of the innermost block."""
+    if sys.platform != "win32":
+        for number, name in ((signal.SIGHUP, "closed"), (signal.SIGTERM, "terminated")):
+            if not _marking:
+                faulthandler.unregister(number)
+            elif signal.getsignal(number) == signal.SIG_DFL:
+                # Unlike `signal.signal`, this works from any thread and during a long native call.
+                faulthandler.register(number, _marking[-1][name], all_threads=False, chain=True)
 
 
 @contextlib.contextmanager
@@ -65,7 +78,7 @@ def _traced(descriptor: int) -> Iterator[None]:
     was_enabled = faulthandler.is_enabled()
     # faulthandler has one output and no getter for it, but it shows the file to the garbage collector.
     earlier = [held for held in gc.get_referents(faulthandler) if hasattr(held, "fileno")]
-    faulthandler.enable(descriptor, all_threads=False)
+    faulthandler.enable(os.fdopen(descriptor, "ab", 0, closefd=False), all_threads=False)
     try:
         yield
     finally:
@@ -104,17 +117,22 @@ class Boot:
     boot_id: str
     booted: float
     memory_kills: int
+    container_kills: int = 0
 
 
 def boot_now() -> Boot:
-    kills = re.search(r"^oom_kill (\d+)", text_of(Path("/proc/vmstat")), re.MULTILINE)
     booted = time.time() - time.monotonic() if sys.platform == "win32" else 0
     boot_id = text_of(Path("/proc/sys/kernel/random/boot_id")).strip()
-    return Boot(boot_id, booted, int(kills[1]) if kills else 0)
+    return Boot(boot_id, booted, killers.memory_kills(), killers.container_kills())
 
 
 def marks(folder: Path) -> dict[str, str]:
     return {name: text_of(folder / name) for name in ("trace", *_STOPS)}
+
+
+def clear_marks(folder: Path) -> None:
+    for name in ("trace", *_STOPS):
+        discard(folder / name)
 
 
 def judge(left: dict[str, str], then: Boot) -> Verdict:
@@ -130,8 +148,10 @@ def judge(left: dict[str, str], then: Boot) -> Verdict:
     now = boot_now()
     if now.boot_id != then.boot_id or abs(now.booted - then.booted) > _CLOCK_SLACK:
         cause = "The computer has restarted since, so it may have been a power cut or a system freeze."
+    elif now.container_kills > then.container_kills:
+        cause = f"The container has passed its memory limit since, and a process was killed, {OUT_OF_RAM}."
     elif now.memory_kills > then.memory_kills:
-        cause = "The out-of-memory killer has ended a process since, so RAM probably ran out."
+        cause = f"The out-of-memory killer has ended a process since, {OUT_OF_RAM}."
     else:
         cause = "A forced stop, a shortage of RAM and a crash inside a driver cannot be told apart here."
     return Verdict(UNTRACED, f"It left no trace. {cause}")

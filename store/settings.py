@@ -5,12 +5,18 @@ import os
 from . import state, user_data
 
 GUARDS = ("attention", "compile", "vae")  # each gives its guard to every model
-_DEFAULTS = {"shield": True, **dict.fromkeys(GUARDS, False)}
-SHIELD, EVERYWHERE = "ACCELGUARD_SHIELD", "ACCELGUARD_EVERYWHERE"
+OF_A_JOB = ("shield", *GUARDS)  # A job keeps these as they were when it was queued.
+DEFAULTS = {"enabled": True, "shield": True, **dict.fromkeys(GUARDS, False), "resume": True, "restart": False}
+EVERYWHERE = "ACCELGUARD_EVERYWHERE"
 
 
 def read() -> dict[str, bool]:
     return _stored() | fixed()
+
+
+def in_force(of_a_job: dict[str, bool] | None = None) -> dict[str, bool]:
+    on = read() | (of_a_job or {})
+    return on if on["enabled"] else dict.fromkeys(on, False)
 
 
 def change(**switches: bool) -> bool:
@@ -18,11 +24,17 @@ def change(**switches: bool) -> bool:
     return state.keep(user_data.folder() / user_data.SETTINGS, _stored() | switches)
 
 
+def variable(switch: str) -> str:
+    return EVERYWHERE if switch in GUARDS else f"ACCELGUARD_{switch.upper()}"
+
+
 def fixed() -> dict[str, bool]:
     """Those that the environment decides."""
-    shield, everywhere = _words(SHIELD), _words(EVERYWHERE)
-    found = {"shield": shield[0] not in ("0", "off", "false", "no")} if shield else {}
-    return found | {name: name in everywhere for name in GUARDS if everywhere}
+    return {
+        name: name in words if name in GUARDS else words[0] not in ("0", "off", "false", "no")
+        for name in DEFAULTS
+        if (words := _words(variable(name)))
+    }
 
 
 def unknown_words() -> list[str]:
@@ -31,9 +43,9 @@ def unknown_words() -> list[str]:
 
 def _stored() -> dict[str, bool]:
     record = state.read(user_data.folder() / user_data.SETTINGS) or {}
-    return {name: record[name] if type(record.get(name)) is bool else on for name, on in _DEFAULTS.items()}
+    return {name: record[name] if type(record.get(name)) is bool else on for name, on in DEFAULTS.items()}
 
 
-def _words(variable: str) -> list[str]:
+def _words(name: str) -> list[str]:
     """Command Prompt's `set` keeps quotes and trailing spaces."""
-    return os.environ.get(variable, "").lower().replace('"', " ").replace(",", " ").split()
+    return os.environ.get(name, "").lower().replace('"', " ").replace(",", " ").split()

@@ -15,7 +15,7 @@ from .call import Plan, VAECall, is_finite
 from .history import FATAL, UNTRIED, History
 
 _DIRECTIONS = {"encode": "vae.encode", "decode": "vae.decode"}
-_LIBRARY_WORDS = re.compile(
+LIBRARY_WORDS = re.compile(
     r"cudnn|miopen|cublas|hipblas|rocblas|onednn|mkldnn|(cuda|hip) error|not implemented for|\bmps\b"
     r"|level_zero|ur_result"
     r"|unable to find an engine|could not (create|execute) a primitive",
@@ -76,8 +76,10 @@ class VAEGuard(Guard):
                 self.usage.lines[line], self.usage.plans[call.direction] = None, plan
                 self.log_once(line, line)
                 return result
-            if outcome.out_of_memory and plan.step != "native" and not plan.tile:
-                shortage = outcome.error  # A safer step needs more memory, so it is owed tiles.
+            if outcome.out_of_memory and plan.step != "native":
+                shortage = (
+                    outcome.error
+                )  # A safer step needs more memory, so it is owed tiles, or smaller ones.
             elif outcome.out_of_memory or _is_the_calls_own(outcome.error, history, plan):
                 raise outcome.error
             else:
@@ -88,7 +90,7 @@ class VAEGuard(Guard):
         # What fails in the same words everywhere, and names no library, is no fault of this machine.
         raised = [one.error for one in failed.values() if not isinstance(one.error, WrongResultError)]
         alike = len(raised) == len(history.passed_over) > 1 and len(set(map(str, raised))) == 1
-        if alike and not _LIBRARY_WORDS.search(str(raised[0])):
+        if alike and not LIBRARY_WORDS.search(str(raised[0])):
             raise raised[0]
         tried = "\n".join(f"{history.label(plan)}: {why.evidence}" for plan, why in history.passed_over)
         raise self.stop(history.name, Verdict("vae-no-step-works", f"no step works.\n{tried}"))
@@ -144,7 +146,7 @@ def _run(call: VAECall, plan: Plan) -> tuple[Any, bool]:
 
 def _is_the_calls_own(error: BaseException, history: History, plan: Plan) -> bool:
     """Such as a latent that was made for another VAE."""
-    if isinstance(error, WrongResultError) or _LIBRARY_WORDS.search(errors.headline(error)):
+    if isinstance(error, WrongResultError) or LIBRARY_WORDS.search(errors.headline(error)):
         return False
     # A call that goes through on shapes alone is sound, so what failed is the device's kernel.
     shape = history.call.shape(plan.tile)

@@ -20,6 +20,15 @@ _CARD = (
     r"(?: ?(?:Ti|SUPER|Ada|Laptop GPU|Blackwell)){0,2})|(?:NVIDIA|Tesla) G?[ABHLMPTV]\d{1,3}S?"
     r"|(?:AMD )?Radeon(?:\(TM\))? (?:RX |PRO |AI PRO )?[WR]?\d{3,4}[MS]?(?: XTX?| GRE)?)\b"
 )
+_IMPLIED = {
+    "Using sage attention": "--use-sage-attention",
+    "Using Flash Attention": "--use-flash-attention",
+    "Using Comfy Kitchen attention": "--use-ck-attention",
+    "vram state to: LOW_VRAM": "--lowvram",
+    "vram state to: NO_VRAM": "--novram",
+    "VAE load device: cpu": "--cpu-vae",
+    "offload device: cpu, dtype: torch.float32": "--fp32-vae",
+}
 _NAMES = {
     "system": "System",
     "python": "Python",
@@ -64,6 +73,9 @@ def machine_of(text: str) -> Machine:
         gpu_name=name,
         bridge="ZLUDA" if "zluda" in text.lower() else "DirectML" * ("directml" in text.lower()),
         gpu_arch=arch,
+        comfyui=_comfyui(text),
+        is_from_a_log=True,
+        flags=_flags(text),
         driver=_last(
             text, r"(?i)\b(?:driver version|nvidia driver)[ :*]{1,4}(\d{3}\.\d{1,3}(?:\.\d{1,2})?)\b"
         ),
@@ -83,6 +95,19 @@ def facts_of(machine: Machine) -> dict[str, str]:
 def _last(text: str, *patterns: str) -> str:
     """The last match of the first pattern that has one."""
     return next((found[-1] for pattern in patterns if (found := re.findall(pattern, text))), "")
+
+
+def _comfyui(text: str) -> str:
+    lines = "\n".join(re.findall(r"(?m)^.{0,600}(?:main|execution|nodes)\.py\"", text)[-50:])
+    return _last(lines, rf"({_WINDOWS}|{_POSIX})[\\/](?:main|execution)\.py\"")
+
+
+def _flags(text: str) -> tuple[str, ...] | None:
+    """From the command line in ComfyUI's report or a console's first line, or from their effects."""
+    line = _last(text, r"(?m)main\.py\"?((?: +[^\s]+){1,60}) *$", r"Arguments:\W{0,3}(.{1,1000})")
+    stated = re.findall(r"(?<!\S)--[a-z][\w-]+", line)
+    implied = [flag for words, flag in _IMPLIED.items() if words in text]
+    return (*stated, *implied) if stated or implied else None
 
 
 def _python(text: str) -> tuple[str, str]:

@@ -26,6 +26,7 @@ _POSIX_HOME = re.compile(
 )
 _NAMED = re.compile(
     r"(torchinductor_|pytest-of-|/run/media/|(?<![\w.])/media/|\\home\\{1,2})"
+    r"(?!\$[({A-Z]|%[A-Z]+%|\*)"  # What a shell fills in is no name, and the pack's own commands have it.
     rf"(?P<name>{_PART}{{1,64}}(?:{_GAP}\w[\w.'\u2019-]{{0,63}}){{1,3}}(?=[\\/\"]|'(?!\w))"
     rf"|[^\\/\s\"'<>]{{1,64}}(?<![.,:;)]))"
 )

@@ -1,6 +1,6 @@
 """A GPU that was lost, and a process that died."""
 
-from ..advice import by_machine
+from ..advice import by_machine, start_with
 from ..machine import Machine
 from ..messages import say
 from ..records import certain, error, likely, note, vague, warning
@@ -107,7 +107,10 @@ FAULTS = (
         "The process died of a stack overflow",
         "This is not an access violation or a lack of RAM: a native "
         "library used up its thread's stack. ROCm's 3D convolutions on Windows are known for it.",
-        by_machine(say("fix.aimdo", safer_vae=SAFER_VAE), amd=SAFER_VAE),
+        by_machine(
+            (say("fix.aimdo", safer_vae=SAFER_VAE), start_with("--disable-dynamic-vram", "--cpu-vae")),
+            amd=SAFER_VAE,
+        ),
         certain("cannot recover from stack overflow", "c00000fd"),
         certain("_stack_overflow", line=r"(?:status|exception)_stack_overflow"),
         certain(
@@ -119,7 +122,13 @@ FAULTS = (
         "native-crash",
         "The process crashed in native code",
         "ComfyUI ended at once, with no Python error. The browser shows only that it is reconnecting.",
-        by_machine(say("fix.crash", check=CHECK), amd=say("fix.crash-amd", safer_vae=SAFER_VAE)),
+        by_machine(
+            (
+                say("fix.crash", check=CHECK),
+                start_with("--disable-pinned-memory", "--disable-async-offload", "--disable-mmap"),
+            ),
+            amd=say("fix.crash-amd", safer_vae=SAFER_VAE),
+        ),
         vague("ssertion failed", line=r"\.(?:cu|cpp), line \d"),
         vague("windows fatal exception", line=r"violation|page error|divide|illegal|code 0x(?:c0|80000003)"),
         vague("fatal python error", line=r"segmentation|abort|bus error|illegal|floating"),

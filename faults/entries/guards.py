@@ -2,6 +2,7 @@
 
 import functools
 
+from ..advice import start_with
 from ..messages import say
 from ..packs import without_compile
 from ..records import error, layer, likely, note, warning
@@ -39,8 +40,8 @@ _PRECISION = say("fix.nan-in-model")
 _BY_ORIGIN = (
     ("from the LoRA", say("fix.nan-in-lora")),
     ("model's own weight", say("fix.nan-in-weights")),
-    ("in the conditioning", say("fix.nan-in-conditioning")),
-    ("in the latent", say("fix.nan-in-latent")),
+    ("in the conditioning", (say("fix.nan-in-conditioning"), start_with("--fp32-text-enc"))),
+    ("in the latent", (say("fix.nan-in-latent"), start_with("--fp32-vae"))),
 )
 
 FAULTS = (
@@ -105,8 +106,10 @@ FAULTS = (
         "compile-short-of-memory",
         "There was too little memory to check or run the compiled code",
         "Those blocks run uncompiled in this job. The result is right, and the next job tries again.",
-        "Close other programs that use the GPU, lower the resolution or length, or start ComfyUI with "
-        "`--reserve-vram 2`.",
+        (
+            "Close other programs that use the GPU, or lower the resolution or length.",
+            start_with("--reserve-vram 2"),
+        ),
     ),
     note(
         "compile-slower",
@@ -170,6 +173,18 @@ FAULTS = (
         "A step failed, and passed when it was done again",
         "PyTorch's own attention was checked from then on. The result is right, and may be slower.",
         "Update the graphics driver and torch.",
+    ),
+    warning(
+        "precision-raised",
+        "The model overflowed in its usual precision",
+        "That step and the later ones ran in a higher one. The result is right, and may take longer.",
+        "To start in it, put the node ModelComputeDtype after the model's loader.",
+    ),
+    warning(
+        "steps-not-kept",
+        "This job's steps cannot be kept on disk",
+        "The job goes on. If ComfyUI dies, more of its sampling is done again.",
+        "Free some space on the disk that holds ComfyUI's user folder.",
     ),
     warning(
         "shield-failed",

@@ -4,6 +4,7 @@ from ..advice import by_machine
 from ..builds import DRIVERS, install_companions, install_torch, sm
 from ..machine import Machine
 from ..messages import Message, join, say
+from ..packs import update
 from ..records import certain, error, layer, likely, vague
 from ._shared import BUILT_WITHOUT_CUDA, CHECK, DOES_NOT_LOAD, NO_CUDA, RAISED, UNFIT_KERNELS, status, unfit
 
@@ -28,6 +29,14 @@ def _no_gpu(machine: Machine) -> Message:
 
 
 FAULTS = (
+    error(
+        "xformers-missing",
+        "A node asks for xformers, which is not installed",
+        "It fails, although PyTorch's own attention is as fast.",
+        (update, "If the node has an attention option, set it to sdpa."),
+        certain("no module named 'xformers'", line=RAISED),
+        optional="info",
+    ),
     error(
         "torch-arch-missing",
         "This build of torch has no kernels for this GPU",

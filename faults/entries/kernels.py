@@ -1,6 +1,6 @@
 """flash-attn and xformers, and the NaN that a kernel can leave behind."""
 
-from ..advice import by_machine, run_pip
+from ..advice import by_machine, run_pip, start_with
 from ..messages import say
 from ..records import certain, error, likely, vague, warning
 from ._shared import DOES_NOT_LOAD, NO_KERNEL, NO_KERNELS, RAISED, SHIELD, absent, unfit
@@ -96,7 +96,14 @@ FAULTS = (
         "The result holds values that are not numbers (NaN)",
         "The picture or video is black or broken. A low-precision attention kernel or an fp16 VAE is the "
         "usual cause.",
-        by_machine(_NAN, amd=say("fix.nan-on-amd"), macos=say("fix.nan-on-mac")),
+        (
+            by_machine(
+                _NAN,
+                amd=(_NAN, say("fix.nan-on-amd")),
+                macos=(say("fix.nan-on-mac"), start_with("--force-upcast-attention")),
+            ),
+            start_with("--fp32-vae"),
+        ),
         certain("invalid value encountered in cast", unless=r"triton/+runtime/+interpreter"),
         certain("tensor with all nans was produced", "a tensor with nans was produced", severity="error"),
         certain("input contains (near) nan", "nansexception", "audio buffer is not finite", severity="error"),
@@ -104,6 +111,7 @@ FAULTS = (
             "detected in",
             line=r"\bnans?(?: or inf)?(?: values?)? detected in (?:the )?(?:latent|output|vae|sampl)",
         ),
+        likely("avcodec_send_frame()", line="returned 22", near=r"\bnan\b|\baac\b", severity="error"),
         certain("[nan, nan, nan", line=r"tensor\(\[+nan"),
         certain(
             " nan",

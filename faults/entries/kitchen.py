@@ -1,11 +1,14 @@
 """Comfy Kitchen, the kernels that come with ComfyUI: quantised layers, INT8 and sparse attention."""
 
+from ..builds import install_torch_for_cuda_13
 from ..records import certain, error, likely, warning
 from ._shared import RAISED, SHIELD
 
 _IN_KITCHEN = r"/comfy_kitchen/"
 _ITS_ATTENTION = r"/comfy_kitchen/(?:\w+/)*(?:sage_attention|sol_attn|flash_attention)\.py|in sol_attn"
 _NOT_ITS_OWN = "out of memory|illegal memory|launch fail(?:ure|ed: unspec)|timed out|hipblas|rocblas"
+_OLD_CARD = r"gtx 10|gtx 9|tesla [kmpv]|\bv100|\bp40\b"  # CUDA 13 has dropped them.
+_WARNED_ON_A_NEW_CARD = rf"^(?!.*(?:{_OLD_CARD})).*you need pytorch with cu130"
 
 FAULTS = (
     error(
@@ -50,6 +53,14 @@ FAULTS = (
         certain("nocapablebackenderror", "no backend can handle", line=RAISED),
         likely("error:", frames=rf"{_IN_KITCHEN}(?:backends|tensor)/.*\Z", unless=_NOT_ITS_OWN),
         follows=("kitchen-attention-failed",),
+    ),
+    warning(
+        "kitchen-backend-disabled",
+        "Kitchen's fast kernels are off, since this torch is for a CUDA before 13.0",
+        "INT8, INT4 and FP4 models run several times slower than they could. Others lose little.",
+        install_torch_for_cuda_13,
+        certain("found quantization metadata", "using mixed precision op", setup=_WARNED_ON_A_NEW_CARD),
+        certain("you need pytorch with cu130 or higher", severity="info", unless_near=_OLD_CARD),
     ),
     warning(
         "sparse-short-of-memory",

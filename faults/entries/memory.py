@@ -1,6 +1,6 @@
 """Memory that ran out."""
 
-from ..advice import by_machine
+from ..advice import by_machine, start_with
 from ..messages import say
 from ..records import certain, error, likely, vague
 from ._shared import RAISED, status
@@ -62,7 +62,10 @@ FAULTS = (
         "The computer ran out of RAM",
         "This is the system's memory with its page file or swap, not the GPU's. Loading a large model or "
         "text encoder can briefly need twice its size.",
-        by_machine(say("fix.ram"), wsl=say("fix.ram-wsl"), windows=say("fix.ram-windows")),
+        (
+            by_machine(say("fix.ram"), wsl=say("fix.ram-wsl"), windows=say("fix.ram-windows")),
+            start_with("--disable-pinned-memory", "--cache-none"),
+        ),
         certain("defaultcpuallocator", line=r"not enough memory|can't allocate"),
         certain("error 1455", "paging file is too small", *_PAGE_FILE_TRANSLATED),
         likely("error 1450", "insufficient system resources exist", "status=9/kill", "signals.sigkill"),

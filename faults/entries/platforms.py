@@ -1,6 +1,6 @@
 """Apple's, Intel's and AMD's GPUs, and nodes that assume NVIDIA's."""
 
-from ..advice import saying
+from ..advice import saying, start_with
 from ..packs import update
 from ..records import certain, error, layer, likely, vague
 from ._shared import BUILT_WITHOUT_CUDA, IN_A_JOB, NO_CUDA, OTHER_GPU, RAISED, SAFER_VAE
@@ -97,8 +97,11 @@ FAULTS = (
         "rocm-failure",
         "One of AMD's ROCm libraries failed",
         "The job stops. Another kernel or precision often works.",
-        "Start ComfyUI with `--use-split-cross-attention`, and choose fp16 or bf16 in place of fp8. If the "
-        "error stays, install the AMD driver that goes with this torch.",
+        (
+            "Choose fp16 or bf16 in place of fp8. If the error stays, install the AMD driver that goes with "
+            "this torch.",
+            start_with("--use-split-cross-attention"),
+        ),
         layer(
             "hipblas_status_",
             "rocblas_status_",

@@ -1,7 +1,6 @@
 """Give a guard its host in ComfyUI, and pass what it reports to the node, the page and the record."""
 
 import comfy.model_management
-from comfy_execution.progress import get_progress_state
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
@@ -48,7 +47,7 @@ def host_of_running_node() -> Host:
     node = prompts.running().node
     if not node:
         return Host(_report_outside)
-    return host_for(get_progress_state().dynprompt.get_display_node_id(node), is_own=False)
+    return host_for(prompts.shown_as(node), is_own=False)
 
 
 def _report_outside(status: Status) -> None:

@@ -24,30 +24,41 @@ async def run_node(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    job, paid = prompts.running(), getattr(obj, "API_NODE", False)
-    saves = getattr(obj, "OUTPUT_NODE", False) or "filename_prefix" in input_data_all
+    job = prompts.running()
     session.finish()  # whatever ran between nodes
     session.make_way()
     _follow_packs(len(sys.modules))
     run = Run()
-    job.run, job.node = run, unique_id
+    job.run = run
     # Nothing tells the calls of a node that goes on in the background from this one's.
     run.careful.update(["attention", "compile"] * job.has_background_node)
     try:
-        for attempt in run.attempts(repeatable=not (paid or saves)):
+        for attempt in run.attempts(repeatable=may_run_again(obj, input_data_all)):
             result: Any = None  # The wrong one is let go first.
             with attempt:
                 result = await stock(prompt_id, unique_id, obj, input_data_all, *args, **kwargs)
-        job.has_background_node |= result[3] and not paid
+        job.has_background_node |= result[3] and not is_paid(obj)
         if run.not_finite:
             _judge(run, result[0])
     except BaseException as error:
         session.finish(error)
         raise
     finally:
-        job.run, job.node = None, ""
+        job.run = None
     session.finish()
     return result
+
+
+def is_paid(obj: Any) -> bool:
+    return bool(getattr(obj, "API_NODE", False))
+
+
+def saves(obj: Any, inputs: Any) -> bool:
+    return bool(getattr(obj, "OUTPUT_NODE", False)) or "filename_prefix" in inputs
+
+
+def may_run_again(obj: Any, inputs: Any) -> bool:
+    return not (is_paid(obj) or saves(obj, inputs))
 
 
 @functools.lru_cache(1)

@@ -1,20 +1,25 @@
 """ComfyUI's queued prompts as jobs: which one is running, where it came from, and how it ended."""
 
 import contextlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from comfy_execution.progress import get_progress_state
 from server import PromptServer
 
+from ...faults import Finding
 from ...runtime.job import Job
 from ...runtime.remedies import Remedies
 from ...runtime.run import Run
+from ...store import settings
+from . import graph as graphs
+from .graph import inside
+from .timeline import Timeline
 
-_TAB = "accelguard_tab"
+_TAB, NAME, _SETTINGS = "accelguard_tab", "accelguard_name", "accelguard"
 _NO_ID = "00000000-0000-0000-0000-000000000000"
-_OUTCOMES = {
+OUTCOMES = {
     "execution_success": "finished",
     "execution_error": "failed",
     "execution_interrupted": "cancelled",
@@ -36,22 +41,33 @@ class Prompt(Job):
     part: Part | None = None
     workflow: str = ""  # the workflow's own id, which copies of one file share
     tab: str = ""  # tells such copies apart; empty unless the pack's page queued the job
+    name: str = ""  # of the workflow, if the page has told it
     client: str = ""
-    graph: dict[str, Any] = field(default_factory=dict, repr=False)
-    events: dict[str, Any] = field(default_factory=dict, repr=False)  # once it has ended, by name
-    passed: frozenset[str] = frozenset()  # once it has ended, the nodes that ran with no error
-    node: str = ""  # the one that is running
+    on: dict[str, bool] = field(default_factory=dict)  # the switches
+    graph: graphs.Graph = field(default_factory=dict, repr=False)
+    events: dict[str, Any] = field(default_factory=dict, repr=False)  # by name
+    passed: set[str] = field(default_factory=set)  # the nodes that ran with no error
+    node: str = ""  # the one that is running, or ran last
     run: Run | None = None  # that node's
-    remedies: Remedies | None = None  # while one of ComfyUI's own samplers runs
+    # While one of ComfyUI's own samplers runs: its model, the ways to redo a step, and the record of steps.
+    patcher: Any = field(default=None, repr=False)
+    remedies: Remedies | None = None
+    tape: Any = None
+    has_sampled: bool = False  # the running node, with such a sampler
     model_gave_nan: bool = False  # in its latest pass
     has_background_node: bool = False
-    _signatures: dict[str, int] = field(default_factory=dict, repr=False)
+    timeline: Timeline = field(default_factory=Timeline, repr=False)
+    made: dict[str, dict[str, Any]] = field(default_factory=dict)  # by sampler or output node, for the record
+    models: dict[str, list[int]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # why it failed, or was slower than before
+    summed_up: dict[str, Any] = field(default_factory=dict)  # further fields of its record, once it has ended
+    _signatures: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def outcome(self) -> str:
-        return next((word for event, word in _OUTCOMES.items() if event in self.events), "unfinished")
+        return next((word for event, word in OUTCOMES.items() if event in self.events), "running")
 
-    def signature(self, node: str) -> int | None:
+    def signature(self, node: str) -> str | None:
         """A hash of the node and all that feeds it. ComfyUI's cache gives equal nodes one result."""
         # ComfyUI validates only what leads to an output: the rest may be malformed, or hold a loop.
         with contextlib.suppress(RecursionError, AttributeError, TypeError, KeyError):
@@ -59,20 +75,16 @@ class Prompt(Job):
         return None
 
     def type_of(self, node: str) -> str:
-        return str(_inside(self.graph, node).get("class_type", ""))
+        return graphs.type_of(self.graph, node)
 
-    def _sign(self, node: str) -> int:
+    def _sign(self, node: str) -> str:
         if node not in self._signatures:
             inputs = {
-                name: [self._sign(value[0]), value[1]] if self.is_link(value) else value
+                name: [self._sign(value[0]), value[1]] if graphs.is_link(self.graph, value) else value
                 for name, value in self.graph[node].get("inputs", {}).items()
             }
-            described = [self.graph[node].get("class_type"), inputs]
-            self._signatures[node] = hash(json.dumps(described, sort_keys=True, default=str))
+            self._signatures[node] = graphs.digest([self.type_of(node), inputs])
         return self._signatures[node]
-
-    def is_link(self, value: Any) -> bool:
-        return isinstance(value, list) and len(value) == 2 and str(value[0]) in self.graph
 
 
 class Prompts:
@@ -88,13 +100,19 @@ class Prompts:
             if item is None:
                 self._running = Prompt("")
             elif item[2] is not self._running.graph:
-                self._running = self._job(str(item[1])[:100], item[2], _inside(item[3]))
+                self._running = self._job(str(item[1])[:100], item[2], inside(item[3]))
             return self._running
 
     def _job(self, name: str, graph: dict[str, Any], extra: dict[str, Any]) -> Prompt:
-        ids = _inside(extra, "extra_pnginfo", "workflow").get("id"), extra.get(_TAB), extra.get("client_id")
-        workflow, tab, client = (one[:100] if isinstance(one, str) and one != _NO_ID else "" for one in ids)
-        job = Prompt(name, workflow=workflow, tab=tab, client=client, graph=graph)
+        ids = [
+            inside(extra, "extra_pnginfo", "workflow").get("id"),
+            *map(extra.get, (_TAB, NAME, "client_id")),
+        ]
+        workflow, tab, title, client = (
+            one[:100] if isinstance(one, str) and one != _NO_ID else "" for one in ids
+        )
+        job = Prompt(name, workflow=workflow, tab=tab, name=title, client=client, graph=graph)
+        job.on = settings.in_force(_own_settings(extra))
         if part := self.parts.get(name):
             part.job, job.part, job.without, job.waits = job, part, part.without, True
         return job
@@ -114,16 +132,22 @@ def any_waiting() -> bool:
     return bool(PromptServer.instance.prompt_queue.get_tasks_remaining())
 
 
-def take_tab(request: Any) -> Any:
-    """Move the page's mark out of the workflow, which ComfyUI writes into every saved picture."""
-    extra = _inside(request, "extra_data")
-    if tab := _inside(extra, "extra_pnginfo", "workflow").pop(_TAB, None):
-        extra[_TAB] = tab
+def shown_as(node: str) -> str:
+    """A node that another has expanded into is shown on that one."""
+    return get_progress_state().dynprompt.get_display_node_id(node)
+
+
+def on_queueing(request: Any) -> Any:
+    """Note the switches, and take the page's marks out of the workflow, which goes into saved pictures."""
+    if isinstance(request, dict):
+        extra = inside(request.setdefault("extra_data", {}))
+        workflow = inside(extra, "extra_pnginfo", "workflow")
+        extra.update({mark: workflow.pop(mark) for mark in (_TAB, NAME) if mark in workflow})
+        on = settings.read()
+        extra[_SETTINGS] = {name: on[name] for name in settings.OF_A_JOB} | _own_settings(extra)
     return request
 
 
-def _inside(value: Any, *keys: str) -> dict[str, Any]:
-    """A client may put anything in these places."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+def _own_settings(extra: dict[str, Any]) -> dict[str, bool]:
+    given = inside(extra, _SETTINGS)
+    return {name: given[name] for name in settings.OF_A_JOB if type(given.get(name)) is bool}

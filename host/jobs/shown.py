@@ -19,7 +19,7 @@ class Shown:
     job: str
     time: float
     status: Status
-    users: frozenset[int | None]  # signatures of the nodes that ran the guard, such as samplers
+    users: frozenset[str | None]  # signatures of the nodes that ran the guard, such as samplers
     part: str = "ran"  # in that job; or "cached", or "unused". Then the status is an earlier job's.
     is_own: bool = True  # else it is another pack's or ComfyUI's node, in which a guard was at work
 

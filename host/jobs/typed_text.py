@@ -9,6 +9,7 @@ import nodes
 
 from ...runtime.status import Status
 from ...runtime.user_text import UserText, strings_in
+from .graph import is_link
 from .prompts import Prompt, running
 
 
@@ -39,7 +40,7 @@ def _in_graph(job: Prompt) -> Iterator[str]:
     for node, entry in job.graph.items():
         inputs = entry.get("inputs") if isinstance(entry, dict) else None
         for name, value in inputs.items() if isinstance(inputs, dict) else ():
-            if not job.is_link(value) and (texts := list(strings_in(value))):
+            if not is_link(job.graph, value) and (texts := list(strings_in(value))):
                 kind, options = schema_of(job.type_of(node)).get(name, ("*", None))
                 is_choice = not isinstance(kind, str) or "COMBO" in kind
                 if not (is_choice or (isinstance(options, dict) and value == options.get("default"))):

@@ -8,12 +8,14 @@ import folder_paths
 import torch
 
 from ...runtime.compare import slices
+from ...runtime.run import Run
 from ...runtime.user_text import strings_in
 from ..jobs.prompts import Prompt
+from ..jobs.tensors import tensors_in
 
 
-def find(guider: Any, noise: Any, latent: Any, job: Prompt) -> str:
-    """A sentence. The catalogue chooses its fix by these words."""
+def in_inputs(guider: Any, noise: Any, latent: Any, job: Prompt) -> str:
+    """A sentence, or nothing if they are finite. The catalogue chooses its fix by these words."""
     patcher = guider.model_patcher
     if _holds_nan([noise, latent]):
         return "It was already in the latent that the sampler was given."
@@ -25,8 +27,12 @@ def find(guider: Any, noise: Any, latent: Any, job: Prompt) -> str:
     weights = patcher.model.state_dict()
     if key := next((key for key, weight in weights.items() if _holds_nan(weight)), None):
         return f"It came from the model's own weight {key}."
-    seen = job.run.not_finite[:1] if job.run else []
-    return " ".join([f"Its inputs are finite, so the model made it, in {patcher.model_dtype()}.", *seen])
+    return ""
+
+
+def in_model(guider: Any, run: Run) -> str:
+    dtype = guider.model_patcher.model_dtype()
+    return " ".join([f"Its inputs are finite, so the model made it, in {dtype}.", *run.not_finite[:1]])
 
 
 def _loras(job: Prompt) -> Iterator[tuple[str, str]]:
@@ -36,17 +42,6 @@ def _loras(job: Prompt) -> Iterator[tuple[str, str]]:
 
 
 def _holds_nan(value: Any) -> bool:
-    plain = (torch.Tensor, torch.nn.Parameter)  # A quantised weight would have to be unpacked.
-    tensors = (x for x in _leaves(value) if type(x) in plain and x.is_floating_point() and not x.is_meta)
-    parts = (part for x in tensors if x.numel() for part, _ in slices(x, x, x.ndim))  # for a full card
+    tensors = (x for x in tensors_in(value) if x.is_floating_point())
+    parts = (part for x in tensors for part, _ in slices(x, x, x.ndim))  # for a full card
     return any(not part.float().amax() < torch.inf for part in parts)
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, (dict, list, tuple)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif isinstance(getattr(value, "weights", None), tuple):  # a LoRA's adapter
-        yield from _leaves(value.weights)
-    else:
-        yield value

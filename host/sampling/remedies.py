@@ -9,6 +9,9 @@ from contextlib import AbstractContextManager
 from types import FrameType
 from typing import Any
 
+import comfy.model_management
+import torch
+
 from ... import shield
 from ...faults import errors
 from ...runtime.remedies import Remedy
@@ -42,6 +45,23 @@ def for_a_step(guider: Any, run: Run, error: Exception | None) -> Iterator[Remed
     is_compiled = any(guard.name == "compile" for guard in run.guards)
     if not (is_short or is_compiled or is_replaced()) and (not error or _ends_in(error, pytorch.NAME)):
         yield Remedy("PyTorch's attention", "step-redone", pytorch.suspected)
+    model = guider.model_patcher.model
+    dtype = getattr(model, "manual_cast_dtype", None) or model.get_dtype()
+    if (
+        not error
+        and dtype == torch.float16
+        and comfy.model_management.should_use_bf16(guider.model_patcher.load_device)
+    ):
+        yield Remedy("bfloat16", "precision-raised", lambda: _computing_in(model, torch.bfloat16))
+    if not error and dtype != torch.float32:
+        yield Remedy("float32", "precision-raised", lambda: _computing_in(model, torch.float32))
+
+
+def _computing_in(model: Any, dtype: torch.dtype) -> AbstractContextManager[None]:
+    """Each weight is cast as it is used, so they take no more memory than before."""
+    layers = (layer for layer in model.modules() if hasattr(layer, "comfy_cast_weights"))
+    casts = [(vars(layer), "comfy_cast_weights", True) for layer in layers]
+    return swapped([(vars(model), "manual_cast_dtype", dtype), *casts])
 
 
 def _is_kitchens(frame: FrameType) -> bool:

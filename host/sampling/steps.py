@@ -1,8 +1,9 @@
 """Tell the run where a sampler's steps end, so that checks are read once a step and a step can be redone."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ...faults import say
@@ -10,7 +11,10 @@ from ...runtime import not_finite
 from ...runtime.guard import Guard
 from ...runtime.job import Usage
 from ...runtime.remedies import Remedies, Remedy
-from ..jobs import node_status, nodes, prompts, rescues
+from ...runtime.swapping import swapped
+from ..jobs import node_status, nodes, prompts
+from ..jobs.remarks import Recovery
+from ..recovery.keeper import keeper
 from . import origins, remedies
 
 
@@ -34,33 +38,58 @@ def model_pass(
     stock: Callable[..., Any], model: Any, conds: Any, x_in: Any, timestep: Any, model_options: Any
 ) -> Any:
     job = prompts.running()
-    if not (run := job.run):
-        return stock(model, conds, x_in, timestep, model_options)
+    make = functools.partial(stock, model, conds, x_in, timestep, model_options)
+    if job.run and job.run.in_step:  # A patch inside the model has called it.
+        return make()
+    if job.run:
+        # A step cache would keep what it saw of the first try.
+        make = functools.partial(
+            _checked, job, make, "easycache" not in model_options.get("transformer_options", {})
+        )
+    return job.tape.model_pass(make, conds, x_in, timestep) if job.tape else make()
+
+
+def _checked(job: prompts.Prompt, make: Callable[[], Any], repeatable: bool) -> Any:
+    run = job.run
+    assert run
 
     def work() -> Any:
-        results = stock(model, conds, x_in, timestep, model_options)
+        results = make()
         return results, not all(map(math.isfinite, run.read(*(one.sum() for one in results))))
 
-    # A step cache would keep what it saw of the first try.
-    step = functools.partial(run.step, work, "easycache" not in model_options.get("transformer_options", {}))
-    results, job.model_gave_nan = job.remedies.right(step) if job.remedies and not run.in_step else step()
+    step = functools.partial(run.step, work, repeatable)
+    results, job.model_gave_nan = job.remedies.right(step) if job.remedies else step()
     return results
 
 
 def loaded_sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`CFGGuider.inner_sample`. Guidance and samplers may get rid of the model's NaN, so theirs is judged."""
+    """`CFGGuider.inner_sample`."""
     job = prompts.running()
-    if not (run := job.run) or len(args) < 7:
+    if len(args) < 7 or not job.node:
         return stock(guider, *args, **kwargs)
-    noise, latent, _, _, sigmas, _, callback = args[:7]
+    job.has_sampled = True
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(swapped([(vars(job), "patcher", guider.model_patcher)]))
+        if keeper.shelf and not job.part:
+            stack.enter_context(keeper.shelf.recording(job, guider, args[:6]))
+        return _judged(job, stock, guider, args, kwargs) if job.run else stock(guider, *args, **kwargs)
+
+
+def _judged(job: prompts.Prompt, stock: Callable[..., Any], guider: Any, args: Any, kwargs: Any) -> Any:
+    """Guidance and samplers may get rid of the model's NaN, so it is theirs that stops the job."""
+    run, (noise, latent, _, _, sigmas, _, callback) = job.run, args[:7]
+    assert run
     steps, told = len(sigmas) - 1, set[int]()
+    in_inputs = functools.cache(lambda: origins.in_inputs(guider, noise, latent, job))
 
     def judge(result: Any, label: str) -> None:
         if set(bad := not_finite.bad_items(result)) <= told:
             return
         told.update(bad)
         guard = run.reporter() if run.guards else _SamplerGuard(host=node_status.host_of_running_node())
-        not_finite.report(guard, label, bad, len(result), lambda: origins.find(guider, noise, latent, job))
+        not_finite.report(
+            guard, label, bad, len(result), lambda: in_inputs() or origins.in_model(guider, run)
+        )
         guard.report()
         nodes.drop_cache()
 
@@ -70,16 +99,15 @@ def loaded_sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwarg
         run.at_step(min(index + 2, steps), steps)
         return callback(index, denoised, *rest) if callback else None
 
-    def helped(remedy: Remedy, trouble: str) -> None:
-        rescues.tell(say("recovery.step", step=run.number), remedy.label, remedy.fault, trouble)
+    def offer(error: Exception | None) -> Iterable[Remedy]:
+        return remedies.for_a_step(guider, run, error) if error or not in_inputs() else ()
 
-    outer, job.remedies = job.remedies, Remedies(functools.partial(remedies.for_a_step, guider, run), helped)
+    def helped(remedy: Remedy, trouble: str) -> None:
+        Recovery().rescued(say("recovery.step", step=run.number), remedy.label, remedy.fault, trouble)
+
     run.at_step(1, steps)
-    try:
-        with job.remedies:
-            result = stock(guider, *args[:6], step_done, *args[7:], **kwargs)
-    finally:
-        job.remedies = outer
+    with Remedies(offer, helped) as ways, swapped([(vars(job), "remedies", ways)]):
+        result = stock(guider, *args[:6], step_done, *args[7:], **kwargs)
     judge(result, "The last step")
     run.not_finite.clear()  # It has been judged.
     return result

@@ -10,7 +10,7 @@ from ...diagnostics import doctor
 from ...diagnostics.report import Report, as_data
 from ...diagnostics.rules import judge
 from ...diagnostics.snapshot import Snapshot
-from ..jobs import failures, node_status, prompts
+from ..jobs import node_status, prompts
 from ..jobs.side_work import SideWork
 
 
@@ -32,7 +32,6 @@ class _JobStartedError(Exception):
 
 def clear_cards(faults: set[str]) -> None:
     node_status.shown.clear(faults)
-    failures.clear(faults)
     node_status.announce()
 
 

@@ -1,13 +1,17 @@
 """The replies to the page, redacted. All of this may be slow, so none of it runs on the event loop."""
 
 import functools
+import re
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import comfyui_version
+from server import PromptServer
 
-from ... import __version__, shield, store
+from ... import __version__, store
+from ...compile import cache
 from ...diagnostics import doctor, explain
 from ...diagnostics.report import as_data, as_markdown, findings_as_data, status_as_data
 from ...diagnostics.report.redact import redact
@@ -16,13 +20,16 @@ from ...diagnostics.snapshot import Snapshot
 from ...faults import Finding, InputError, say
 from ...runtime import background
 from ...runtime.status import Status
-from ...store import jobs, journal, settings, verdicts
+from ...store import jobs, journal, savings, settings, verdicts
 from ...store.typed import decode
 from ..compare import Comparer
-from ..jobs import failures, node_status, nodes, records
+from ..jobs import failures, node_status, prompts, records
 from ..jobs.shown import KEPT, Shown
 from ..patches import patches
 from ..prestartup import prestartup
+from ..recovery import remembered
+from ..recovery.keeper import keeper
+from ..recovery.resume import offers
 from .checks import Checker, clear_cards
 
 
@@ -30,6 +37,8 @@ class Page:
     """Each public method answers a route. An InputError refuses the request."""
 
     def __init__(self) -> None:
+        self.offers = offers
+        self._explained: Sequence[Finding] = ()  # for the bug report
         self._start, self.checker, self.comparer = uuid.uuid4().hex, Checker(), Comparer()
         # Read again after each job, since one that goes round a crash makes it milder.
         self._crashes = functools.lru_cache(1)(lambda changes: journal.earlier_crashes())
@@ -44,6 +53,9 @@ class Page:
             "crashes": findings_as_data(self._crashes(records.recorder.changes)),
             "startup": findings_as_data(prestartup.findings),
             "outside": findings_as_data(list(node_status.outside_a_node.values())),
+            "running": _running(),
+            "resume": offers.as_data(),
+            "cures": remembered.as_data(),
             "recorded": records.recorder.changes,
             "background": sum(bool(task.plan.lane) for task in background.unfinished()),
             "settings": _settings(),
@@ -55,13 +67,38 @@ class Page:
             },
         }
 
-    def recorded_jobs(self) -> dict[str, Any]:
-        return {"jobs": jobs.read()}
+    def recorded_jobs(self, limit: str | None = None, **filters: str) -> dict[str, Any]:
+        if limit is not None and not re.fullmatch(r"[1-9][0-9]{0,8}", limit):
+            raise InputError("limit must be a whole number from 1.")
+        for name, known in (("outcome", jobs.OUTCOMES), ("state", jobs.STATES)):
+            if filters.get(name, known[0]) not in known:
+                raise InputError(f"{name} must be one of {', '.join(known)}.")
+        return {"jobs": jobs.read(int(limit) if limit else None, (), None, **filters)}
+
+    def recorded_job(self, job: str) -> dict[str, Any]:
+        """Of a job that was resumed, the last attempt."""
+        for record in jobs.read(1, job=job):
+            return record
+        raise LookupError("No such job is on record.")
+
+    def savings(self) -> dict[str, Any]:
+        return savings.count()
+
+    def cache_size(self) -> dict[str, Any]:
+        return {"bytes": cache.size()}
+
+    def clear_cache(self) -> dict[str, Any]:
+        if prompts.any_waiting():
+            raise InputError(say("cache.in-use"))
+        background.drop_all()
+        cache.clear()
+        return self.cache_size()
 
     def bug_report(self) -> dict[str, Any]:
         report = self.checker.result.report if self.checker.result else doctor.examine(probes=False)
-        guards = [guard for record in jobs.read(last=1) for guard in record["guards"]]
+        guards = next((record["guards"] for record in reversed(jobs.read(last=20)) if record["guards"]), ())
         findings = [
+            *self._explained,
             *(found for failure in reversed(failures.standing()) for found in failure.findings),
             *(decode(Finding, found) for guard in guards for found in guard["findings"]),
             *journal.earlier_crashes(),
@@ -86,17 +123,24 @@ class Page:
         return {**made.to_json(), "file": script.file_name(made), "script": script.script_for(made, snapshot)}
 
     def explain_log(self, text: str | bytes = "") -> dict[str, Any]:
-        return as_data(explain.explain(text if isinstance(text, str) else explain.decode(text)))
+        report = explain.explain(text if isinstance(text, str) else explain.decode(text))
+        self._explained = report.findings
+        return as_data(report)
 
     def change_settings(self, **switches: bool) -> dict[str, Any]:
         for name in switches.keys() & settings.fixed().keys():
-            variable = settings.SHIELD if name == "shield" else settings.EVERYWHERE
-            raise InputError(say("settings.fixed", variable=variable))
-        saved = settings.change(**switches)
-        if "shield" in switches and prestartup.raised:
-            (shield.enable if switches["shield"] else shield.disable)()
-            nodes.drop_cache()  # Cached nodes hold the functions that they took before.
-        patches.follow_settings()
+            raise InputError(say("settings.fixed", variable=settings.variable(name)))
+        saved, on = settings.change(**switches), settings.in_force()
+        with PromptServer.instance.prompt_queue.mutex:
+            patches.follow_resume() if prompts.any_waiting() else patches.follow()
+        if not on["resume"]:
+            keeper.drop_all()
+        if not on["enabled"]:
+            self.checker.cancel()
+        for task in background.unfinished():
+            # No job waits for these. A compile node starts its own again when it next runs.
+            if not on["enabled"] or (switches.get("compile") is False and task.plan.shares and task.low):
+                task.drop()
         node_status.announce()
         return {**_settings(), "saved": saved}
 
@@ -113,13 +157,14 @@ class Page:
         answered = {found.id for found in told if found.remembered or "Forget remembered" in found.fix}
         answered |= {*crashes, *verdicts.failures().values()}
         try:
-            return {"forgotten": store.forget_all()}
+            # A card may be all that is left of a failure, as of one that held only until the next start.
+            return {"forgotten": max(store.forget_all(), len(answered))}
         except OSError as error:
             raise InputError(redact(say("state.not-cleared", error=str(error)))) from error
         finally:
             self._crashes.cache_clear()
             self.checker.drop(crashes)
-            failures.clear()
+            failures.clear(answered)
             node_status.outside_a_node.clear()
             clear_cards(answered)
 
@@ -138,8 +183,8 @@ def _each_once(findings: list[Finding]) -> list[Finding]:
 
 
 def _settings() -> dict[str, Any]:
-    on = settings.read()
-    return {"on": on, "fixed": list(settings.fixed()), "needs_restart": on["shield"] and not shield.is_on()}
+    needs_restart = settings.in_force()["shield"] and not prestartup.raised
+    return {"on": settings.read(), "fixed": list(settings.fixed()), "needs_restart": needs_restart}
 
 
 # The page asks after every sampling step, so each record is redacted only once.
@@ -153,5 +198,11 @@ def _node(one: Shown) -> dict[str, Any]:
 
 
 @functools.lru_cache(failures.KEPT)
-def _failure(one: failures.NodeFailure) -> dict[str, Any]:
-    return {"job": one.job, "node_type": one.node_type, "findings": findings_as_data(one.findings)}
+def _failure(one: failures.Failure) -> dict[str, Any]:
+    return vars(one) | {"findings": findings_as_data(one.findings)}
+
+
+def _running() -> dict[str, Any] | None:
+    job = prompts.running()
+    is_shown = job.id and job.outcome == "running" and not job.part
+    return {"job": job.id, "name": job.name, "place": asdict(job.timeline.place)} if is_shown else None

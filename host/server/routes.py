@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from aiohttp import web
 
 from ...faults import InputError, with_ids
-from ...store import settings
+from ...store import jobs, settings
 from ..jobs import prompts
 
 MAX_LOG_BYTES = 2 * 2**20
@@ -29,11 +29,17 @@ class Route(NamedTuple):
     types: tuple[str, ...] = (_JSON,)
 
 
-_SWITCHES = dict.fromkeys(("shield", *settings.GUARDS), bool)
+_SWITCHES = dict.fromkeys(settings.DEFAULTS, bool)
 ROUTES = {
     ("GET", "state"): Route("state"),
     ("GET", "report"): Route("bug_report", slow=True),
-    ("GET", "jobs"): Route("recorded_jobs", slow=True),
+    ("GET", "jobs"): Route("recorded_jobs", dict.fromkeys(("limit", *jobs.FILTERS), str), slow=True),
+    ("GET", "jobs/{job}"): Route("recorded_job", slow=True),
+    ("GET", "savings"): Route("savings", slow=True),
+    ("POST", "resume"): Route("offers.resume", {"job": str}, slow=True),
+    ("POST", "discard"): Route("offers.discard", {"job": str}, slow=True),
+    ("GET", "cache"): Route("cache_size", slow=True),
+    ("POST", "cache/clear"): Route("clear_cache", slow=True),
     ("GET", "setup"): Route("set_up", slow=True),
     ("POST", "check"): Route("start_check", {"probes": bool}),
     ("POST", "cancel"): Route("checker.cancel"),
@@ -56,13 +62,14 @@ def register(server: Any) -> bool:
     }
 
     async def handle(request: web.Request) -> web.Response:
-        key = request.method.replace("HEAD", "GET"), request.path.partition("/accelguard/")[2]
+        name = "jobs/{job}" if request.match_info else request.path.partition("/accelguard/")[2]
+        key = request.method.replace("HEAD", "GET"), name
         response = await server.accelguard_routes[key](request)
         response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
         return response
 
     if first:
-        server.add_on_prompt_handler(prompts.take_tab)
+        server.add_on_prompt_handler(prompts.on_queueing)
         for method, name in ROUTES:
             server.routes.route(method, f"/accelguard/{name}")(handle)
     return first
@@ -77,15 +84,27 @@ async def _reply(route: Route, threads: ThreadPoolExecutor, request: web.Request
         return json.dumps(json.loads(json.dumps(with_ids(data)), parse_constant=lambda _: None))
 
     try:
-        fields = await _fields(route, request) if request.method == "POST" else {}
+        fields = await _fields(route, request) if request.method == "POST" else _query(route, request)
         return web.json_response(text=await asyncio.wrap_future(threads.submit(answer, fields)))
     except web.HTTPUnsupportedMediaType:
         status, reason = 415, f"The Content-Type must be {' or '.join(route.types)}."
     except web.HTTPRequestEntityTooLarge:
         status, reason = 413, f"The body may have at most {route.limit} bytes."
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        status, reason = 404, error.args[0]
     except InputError as error:
         status, reason = 400, error.args[0]
     return web.json_response(with_ids({"error": reason}), status=status)
+
+
+def _query(route: Route, request: web.Request) -> dict[str, Any]:
+    if route.fields and request.query.keys() - route.fields.keys():
+        raise InputError(f"The query takes only: {', '.join(route.fields)}.")
+    return {name: request.query[name] for name in route.fields if name in request.query} | dict(
+        request.match_info
+    )
 
 
 async def _fields(route: Route, request: web.Request) -> dict[str, Any]:

@@ -124,7 +124,7 @@ def test_a_workflow_with_nothing_is_accelerated_only_while_it_is_compared(comfy)
     assert result["runs"][1]["verdict"] == "did not run"  # `auto` finds nothing faster on a CPU
     assert result["runs"][2]["summary"].startswith("Compiled 2 of 2") and "no picture" in result["notes"][0]
     after = latent()
-    assert after.record is None and torch.equal(after.latent, before.latent)
+    assert after.guards == [] and torch.equal(after.latent, before.latent)
 
 
 def test_a_cancel_a_failure_and_what_cannot_be_compared(comfy):

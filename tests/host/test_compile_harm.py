@@ -52,7 +52,7 @@ def test_another_packs_first_job_is_compiled_with_the_bits_that_it_has_without_t
     first, second, plain = (comfy.finish(sampling(model, nodes, **SMALL)) for nodes in (KJ, KJ, None))
     with switched(comfy, shield=False):
         without = comfy.finish(sampling(model, KJ, **SMALL))
-    assert without.record is None and not torch.equal(without.latent, plain.latent)
+    assert without.guards == [] and not torch.equal(without.latent, plain.latent)
     assert torch.equal(first.latent, without.latent) and torch.equal(second.latent, without.latent)
     made = first.guard("sampler")["figures"]
     assert made["compiled_blocks"] == made["blocks"] and made["error"] < 1e-4 and "trial_seconds" not in made

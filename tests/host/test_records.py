@@ -202,7 +202,7 @@ def test_the_record_holds_no_prompt_and_outlasts_a_restart(comfy):
     failed = comfy.run(graph)
     assert secret in failed.error["exception_message"]
     assert "cannot draw <text>" in failed.guard("guard")["summary"]
-    assert comfy.finish(sampling("wan", **TINY)).record is None  # no guard took part
+    assert comfy.finish(sampling("wan", **TINY)).guards == []  # no guard took part
     last = comfy.finish(sampling("wan", {"compile": node("AccelGuardCompile")}, **TINY))
     assert "Last run, compile node compile" in comfy.get("/accelguard/report")["markdown"]
     assert not any("neighbour" in path.read_text() for path in comfy.home.glob("jobs/*"))

@@ -22,6 +22,6 @@ def test_a_change_is_stored_and_outlasts_forgetting(home):
 def test_the_variables_win_as_people_type_them(monkeypatch, value):
     settings.change(vae=True)
     monkeypatch.setenv(settings.EVERYWHERE, value)
-    monkeypatch.setenv(settings.SHIELD, "0 ")
+    monkeypatch.setenv("ACCELGUARD_SHIELD", "0 ")
     assert settings.read() == {"shield": False, "attention": True, "compile": True, "vae": False}
     assert settings.unknown_words() == ["atention"] * ("atention" in value)

@@ -119,6 +119,10 @@ class Job:
     id: str = ""
     record: dict | None = None  # from /accelguard/jobs
 
+    @property
+    def guards(self):
+        return self.record["guards"]
+
     def guard(self, node, name=None):
         (found,) = (g for g in self.record["guards"] if g["node"] == node and name in (None, g["guard"]))
         return found
@@ -134,7 +138,7 @@ class Comfy:
         self.comfy = comfy or find_comfy()
         self.base, self.args = Path(base), [*args, *([] if gpu else ["--cpu"])]
         self.home, self.log_file = self.base / "accelguard-home", self.base / "server.log"
-        self.process = None
+        self.process, self.python, self.launcher = None, python_of(self.comfy), []
         self.env = {
             "ACCELGUARD_HOME": str(self.home),
             "PYTHONPATH": os.pathsep.join(map(str, path)),
@@ -159,7 +163,7 @@ class Comfy:
             self.port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         command = [
-            *(python_of(self.comfy), str(self.comfy / "main.py"), "--disable-api-nodes"),
+            *(self.python, *self.launcher, str(self.comfy / "main.py"), "--disable-api-nodes"),
             *("--listen", "127.0.0.1", "--port", str(self.port)),
             *("--base-directory", str(self.base), "--database-url", f"sqlite:///{self.base / 'comfy.db'}"),
             *(
@@ -239,7 +243,7 @@ class Comfy:
         if self.alive:
             while not self.get(f"/history/{job.id}"):  # which it enters once it is on record
                 time.sleep(0.005)
-            job.record = next((r for r in self.get("/accelguard/jobs")["jobs"] if r["job"] == job.id), None)
+            job.record = self.record(job.id)
         job.log = self.log[logged:]
         for output in job.outputs.values():
             for saved in output.get("latents", ()):
@@ -266,6 +270,22 @@ class Comfy:
                     job.outputs[event["data"]["node"]] = event["data"]["output"] or {}
                 elif event["type"] in ("execution_success", "execution_error", "execution_interrupted"):
                     job.outcome, job.error = event["type"].removeprefix("execution_"), event["data"]
+
+    def record(self, job):
+        return next((r for r in self.get("/accelguard/jobs?limit=50")["jobs"][::-1] if r["job"] == job), None)
+
+    def queue(self, graph, **extra):
+        return self.post("/prompt", {"prompt": graph, "extra_data": extra})["prompt_id"]
+
+    def wait_until(self, condition, timeout=120):
+        deadline = time.monotonic() + timeout
+        while not (found := condition()):
+            assert time.monotonic() < deadline, self.log[-4000:]
+            time.sleep(0.02)
+        return found
+
+    def wait_for_queue(self):
+        self.wait_until(lambda: not self.get("/prompt")["exec_info"]["queue_remaining"])
 
     def wait_for_background(self, timeout=400):
         deadline = time.monotonic() + timeout

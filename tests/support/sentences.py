@@ -17,11 +17,28 @@ SOURCES = ("attention", "compile", "diagnostics", "host", "runtime", "shield", "
 # These speak to a console, a programmer or a bug tracker, or hold only the words of other programs.
 NOT_IN_THE_PAGE = (
     *("diagnostics/setup/runner", "diagnostics/snapshot_file", "diagnostics/collect/model_header"),
-    *("host/server/routes", "host/startup", "runtime/worker", "store/exit_evidence", "store/journal"),
+    *(
+        "host/server/routes",
+        "host/recovery/restart",
+        "runtime/supervisor",
+        "host/startup",
+        "runtime/worker",
+        "store/exit_evidence",
+        "store/journal",
+    ),
 )
 # Evidence stays in English, for bug reports and for searching. In these files it is all but the advice.
 EVIDENCE = (
-    *("attention/routes", "attention/verifier", "diagnostics/rules", "host/prestartup"),
+    *(
+        "attention/routes",
+        "diagnostics/watch",
+        "host/watch",
+        "host/recovery/keeper",
+        "host/recovery/suspects",
+        "attention/verifier",
+        "diagnostics/rules",
+        "host/prestartup",
+    ),
     *("host/sampling/origins", "runtime/causes", "vae/trial"),
 )
 _ADVICE = ("fix", "impact", "title", "elsewhere")

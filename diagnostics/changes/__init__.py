@@ -1,0 +1,1 @@
+"""What differs from the last time that a workflow worked."""

@@ -1,0 +1,27 @@
+"""Run ComfyUI, and start it again when it has crashed."""
+
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+
+from ..faults import decode_exit
+
+SUPERVISED, RESUME = "ACCELGUARD_SUPERVISED", "ACCELGUARD_RESUME_AT_START"
+RESTART = 75  # the exit status with which the pack asks for a restart
+_ABORTED = 3  # on Windows
+
+
+def supervise(command: Sequence[str], restarts: int, tell: Callable[[str], object]) -> int:
+    """The last exit status. An ordinary end, an error at start-up and Ctrl+C are not restarted."""
+    env = {**os.environ, SUPERVISED: "1"}
+    while True:
+        status = subprocess.call(command, env=env)
+        crash = decode_exit(status)
+        if not (crash or status == RESTART or (os.name == "nt" and status == _ABORTED)):
+            return status
+        said = crash.evidence if crash else f"ComfyUI has ended with {status}."
+        if not restarts:
+            tell(f"{said} The limit of restarts is reached. Its jobs are kept for the next start.")
+            return 1
+        restarts, env[RESUME] = restarts - 1, "1"
+        tell(f"{said} It is started again, and resumes its jobs. Restarts left: {restarts}.")
