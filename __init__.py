@@ -1,6 +1,6 @@
 """AccelGuard: guards for SageAttention, torch.compile and VAEs in ComfyUI."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 WEB_DIRECTORY = "./web"
 

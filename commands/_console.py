@@ -10,7 +10,7 @@ from ..faults import Machine, shell
 from ..runtime import child
 
 _BUTTONS = {
-    "Check again": "doctor",
+    "Check this machine": "doctor",
     "Forget remembered failures": "reset",
     "Save the set-up script": "setup --script accelguard-setup"
     + (".bat" if sys.platform == "win32" else ".sh"),

@@ -1,14 +1,19 @@
 """Judge the timed runs of one workflow: what each accelerator gains, and whether that is beyond the noise."""
 
 import math
+import re
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..faults import join, say
 from .report import printable
 
-LABELS = {"plain": "Plain", "attention": "Fast attention", "compiled": "Compiled as well"}
+LABELS = {
+    "plain": say("compare.plain"),
+    "attention": say("compare.attention"),
+    "compiled": say("compare.as-well"),
+}
 # Runs follow one another, and a card's speed drifts by about this much as it warms.
 _DRIFT = 0.03
 # Student's t at 95%, by the number of paired steps. Beyond these it is about 2.1.
@@ -34,6 +39,7 @@ class Variant:
     trial_seconds: float = 0.0
     compile_seconds: float = 0.0
     peak_bytes: int = 0
+    other_load: float = 0.0  # the share of the cores that other programs took during its steps
     accelerated: bool = False  # whether what it adds to the variant before really ran
     summary: str = ""  # of that guard
     findings: list[dict[str, Any]] = field(default_factory=list)
@@ -41,13 +47,23 @@ class Variant:
     psnr: float | None = None  # against the plain run; infinite where they are the same
 
 
-def judge(plain: Variant, attention: Variant, compiled: Variant) -> dict[str, Any]:
-    gains = {"attention": _gain(attention, plain), "compiled": _gain(compiled, attention)}
-    use = {name: gain["verdict"] == "faster" for name, gain in zip(_NAMES, gains.values(), strict=True)}
-    lines = [*map(_told, _NAMES.values(), gains.values()), _ADVICE[use["attention"], use["compile"]]]
-    chosen = compiled if all(use.values()) else attention if use["attention"] else None
-    if chosen and chosen.psnr is not None and chosen.psnr < _LOW_PSNR:
-        lines.append(say("compare.picture-changes"))
+def judge(plain: Variant, attention: Variant, compiled: Variant, advises: bool = True) -> dict[str, Any]:
+    """Only a way of running that was timed is recommended."""
+    if attention.accelerated:
+        gains = {"attention": _gain(attention, plain), "compiled": _gain(compiled, attention)}
+    else:  # Then the two did the same work, and what lies between them is noise.
+        drift = abs(_gain(replace(attention, accelerated=True), plain)["saved"] or 0)
+        gains = {"attention": _gain(attention, plain), "compiled": _gain(compiled, plain, drift)}
+    is_faster = [gain["verdict"] == "faster" for gain in gains.values()]
+    chosen = compiled if is_faster[1] and _gain(compiled, plain)["verdict"] == "faster" else None
+    chosen = chosen or (attention if is_faster[0] else plain)
+    use = {"attention": chosen is not plain and attention.accelerated, "compile": chosen is compiled}
+    lines = [*map(_told, _NAMES.values(), gains.values())]
+    if not advises or all(gain["saved"] is None for gain in gains.values()):
+        use, lines = {}, [*lines * advises, say("compare.no-advice")]
+    else:
+        lines.append(_ADVICE[use["attention"], use["compile"]])
+        lines += [say("compare.picture-changes")] * (chosen.psnr is not None and chosen.psnr < _LOW_PSNR)
     runs = [_row(one) | gains.get(one.name, {}) for one in (plain, attention, compiled)]
     return {"runs": runs, "recommendation": {"use": use, "text": join("\n", lines)}}
 
@@ -61,7 +77,7 @@ def as_markdown(result: dict[str, Any]) -> str:
         ("---",) * 9,
         *(
             (
-                LABELS[run["name"]],
+                LABELS[run["name"]] + " (not in use)" * (run.get("verdict") == "did not run"),
                 *(number(run[name], "s") for name in ("step_seconds", "spread_seconds")),
                 str(run["steps"]),
                 number(run["peak_bytes"] / 2**30, "GB"),
@@ -73,7 +89,15 @@ def as_markdown(result: dict[str, Any]) -> str:
     ]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     said = " ".join([*result["recommendation"]["text"].split("\n"), *result["notes"]])
-    return printable(f"## AccelGuard comparison\n\n{result['device']}\n\n{table}\n\n{said}\n")
+    found = (
+        f"- {LABELS[run['name']]}: {one['title']} (`{one['id']}`). {one['impact']}"
+        for run in result["runs"]
+        for one in run["findings"]
+    )
+    where = ", ".join(filter(None, [re.sub(r"[^\w .()-]", "", result.get("name", "")), result["device"]]))
+    return printable(
+        "\n\n".join(filter(None, ["## AccelGuard comparison", where, table, said, "\n".join(found)])) + "\n"
+    )
 
 
 def _row(one: Variant) -> dict[str, Any]:
@@ -87,20 +111,22 @@ def _row(one: Variant) -> dict[str, Any]:
     }
 
 
-def _gain(new: Variant, old: Variant) -> dict[str, Any]:
+def _gain(new: Variant, old: Variant, drift: float = 0.0) -> dict[str, Any]:
     """Step is set against step, since two samplers of one workflow may work at different sizes."""
     shared = [key for key in new.steps if key in old.steps]
     if not new.accelerated or len(shared) < 2:
         verdict = "too few steps" if new.accelerated else "did not run"
-        return {"verdict": verdict, "saved": None, "repaid_after": None}
+        return {"verdict": verdict, "saved": None, "repaid_after": None, "against": old.name}
     saved = [old.steps[key] - new.steps[key] for key in shared]
     before = statistics.fmean(old.steps[key] for key in shared)
     mean = statistics.fmean(saved)
-    noise = max(_T.get(len(saved), 2.1) * statistics.stdev(saved) / math.sqrt(len(saved)), _DRIFT * before)
+    scatter = _T.get(len(saved), 2.1) * statistics.stdev(saved) / math.sqrt(len(saved))
+    # Other programs can take as much of a step's time as they took of the cores.
+    noise = max(scatter, _DRIFT * before, drift * before) + abs(old.other_load - new.other_load) * before
     verdict = "within the noise" if abs(mean) <= noise else "faster" if mean > 0 else "slower"
     cost = new.trial_seconds + new.compile_seconds
     repaid = math.ceil(cost / mean) if verdict == "faster" else None
-    return {"verdict": verdict, "saved": mean / before, "repaid_after": repaid}
+    return {"verdict": verdict, "saved": mean / before, "repaid_after": repaid, "against": old.name}
 
 
 def _told(what: str, gain: dict[str, Any]) -> str:
@@ -109,7 +135,7 @@ def _told(what: str, gain: dict[str, Any]) -> str:
         "did not run": say("compare.did-not-run", what=what),
         "too few steps": say("compare.too-few-steps", what=what),
         "within the noise": say("compare.within-noise", what=what),
-        "slower": say("compare.slower", what=what, share=share),
-        "faster": say("compare.faster", what=what, share=share),
+        "slower": say("compare.slower", what=what, share=share, base=LABELS[gain["against"]]),
+        "faster": say("compare.faster", what=what, share=share, base=LABELS[gain["against"]]),
     }[gain["verdict"]]
     return say("compare.repaid", gain=said, steps=gain["repaid_after"]) if gain["repaid_after"] else said

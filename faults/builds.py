@@ -199,6 +199,8 @@ def sage_wheel(machine: Machine) -> str:
 
 
 def install_sage(machine: Machine) -> Message:
+    if machine.no_gpu:
+        return say("sage.needs-gpu", without_sage=without_sage(machine))
     # Only the builds for Windows serve the GTX 16 and RTX 20 series.
     oldest = 75 if machine.system == "windows" else 80
     if 0 < sm(machine) < oldest or machine.gpu_vendor in ("intel", "apple") or machine.system == "macos":

@@ -26,6 +26,7 @@ class Machine:
     bridge: str = ""  # ZLUDA or DirectML, through which a torch for other hardware runs this GPU
     pack: str = ""  # the node pack in which the fault was met
     comfyui: str = ""  # its folder
+    no_gpu: bool = False  # known to have none
     is_from_a_log: bool = False  # which cannot show that an install is damaged, as a trial can
     flags: tuple[str, ...] | None = None  # that ComfyUI was started with, or that its log implies
 
@@ -94,4 +95,7 @@ def _gpu() -> dict:
         return {"gpu_vendor": "nvidia", "gpu_name": card.name, "gpu_arch": f"sm{card.major}{card.minor}"}
     if torch.xpu.is_initialized():
         return {"gpu_vendor": "intel", "gpu_name": torch.xpu.get_device_name()}
-    return {"bridge": "DirectML"} if "torch_directml" in sys.modules else {}
+    if "torch_directml" in sys.modules:
+        return {"bridge": "DirectML"}
+    management = sys.modules.get("comfy.model_management")  # which has already asked torch for devices
+    return {"no_gpu": bool(management and management.get_torch_device().type == "cpu")}

@@ -6,6 +6,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+import folder_paths
+
 from .. import shield
 from ..faults import Verdict
 from ..store.verdicts import CONTEXT_LOST
@@ -102,6 +104,13 @@ class Life:
                     )
                     keeper.stepped(job)
         return stock(bar, value, total, *args, **kwargs)
+
+    def naming_a_file(
+        self, stock: Callable[..., Any], /, filename_prefix: Any, output_dir: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        """A node that could not be left out of a comparison saves to the temporary folder."""
+        folder = folder_paths.get_temp_directory() if self._job and self._job.part else output_dir
+        return stock(filename_prefix, folder, *args, **kwargs)
 
     def loading(self, stock: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         started = time.monotonic()

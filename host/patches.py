@@ -61,6 +61,7 @@ PATCHES = (
     Patch("execution.get_output_data", ALWAYS, life.node),
     Patch("comfy.utils.ProgressBar.update_absolute", ALWAYS, life.progress),
     Patch("comfy.model_management.load_models_gpu", ALWAYS, life.loading),
+    Patch("folder_paths.get_save_image_path", ALWAYS, life.naming_a_file),
     # The queue on disk, and the files that a node is about to write.
     Patch("execution.PromptQueue.put", RESUME, keeper.put),
     Patch("execution.PromptQueue.delete_queue_item", ALWAYS, keeper.deleting),

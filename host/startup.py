@@ -11,6 +11,7 @@ from server import PromptServer
 
 from .. import store
 from ..faults import finding
+from ..runtime import background
 from ..shield.session import session
 from ..store import journal, scratch, settings, setups
 from ..store.desk import desk
@@ -33,6 +34,7 @@ def attach() -> None:
     logging.getLogger("accelguard.details").setLevel(logging.WARNING)  # each job's one line holds them
     session.host, session.context = node_status.host_of_running_node, prompts.node_types
     patches.follow()
+    background.on_news(node_status.announce)
     session.try_kernels(comfy.model_management.get_torch_device(), _libraries_in_use())
     if words := settings.unknown_words():
         said = f"{settings.EVERYWHERE} takes {', '.join(settings.GUARDS)}, and not {', '.join(words)}."

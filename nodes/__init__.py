@@ -1,4 +1,4 @@
-"""The four node schemas. A node imports its guard when it runs, to keep the start quick."""
+"""The node schemas. A node imports its guard when it runs, to keep the start quick."""
 
 from comfy_api.latest import ComfyExtension, io
 
@@ -6,12 +6,19 @@ from ..host import startup
 from .attention import AccelGuardAttention
 from .compile import AccelGuardCompile
 from .diagnostics import AccelGuardDiagnostics
+from .opt_out import AccelGuardOptOut
 from .vae import AccelGuardVAE
 
 
 class AccelGuardExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [AccelGuardAttention, AccelGuardCompile, AccelGuardVAE, AccelGuardDiagnostics]
+        return [
+            AccelGuardAttention,
+            AccelGuardCompile,
+            AccelGuardVAE,
+            AccelGuardOptOut,
+            AccelGuardDiagnostics,
+        ]
 
 
 def load_extension() -> ComfyExtension:

@@ -6,7 +6,7 @@ from comfy_api.latest import io
 
 from ..attention import backends
 from ..attention.defaults import TOLERANCE, VERIFY_EVERY
-from ..host.jobs import node_status
+from ..host.jobs import node_status, prompts
 from ..host.patches import patches
 from . import inputs
 
@@ -63,6 +63,8 @@ class AccelGuardAttention(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, count_steps: str = "each sampler", **options: Any) -> io.NodeOutput:
+        if not prompts.is_enabled():
+            return io.NodeOutput(model)
         from ..host.sampling import attention
 
         patches.for_a_node()

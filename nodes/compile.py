@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..compile.settings import MODES
-from ..host.jobs import node_status
+from ..host.jobs import node_status, prompts
 from ..host.patches import patches
 from . import inputs
 
@@ -48,6 +48,8 @@ class AccelGuardCompile(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, scope: str = "blocks", sizes: str = "any", **options: Any) -> io.NodeOutput:
+        if not prompts.is_enabled():
+            return io.NodeOutput(model)
         from ..compile.guard import CompileGuard
         from ..host.sampling import compile
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..host.jobs import node_status
+from ..host.jobs import node_status, prompts
 from ..vae import STEPS
 from . import inputs
 
@@ -34,6 +34,8 @@ class AccelGuardVAE(io.ComfyNode):
 
     @classmethod
     def execute(cls, vae: Any, step: str = "auto", on_failure: str = "fallback") -> io.NodeOutput:
+        if not prompts.is_enabled():
+            return io.NodeOutput(vae)
         from ..host.vae.wrapper import guarded
         from ..vae.guard import VAEGuard
 

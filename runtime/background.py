@@ -2,6 +2,7 @@
 
 import atexit
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -62,6 +63,8 @@ class Scheduler:
     """Each lane has a thread, and at most one child at a time. A task with no lane has one to itself."""
 
     def __init__(self) -> None:
+        self.listeners: list[Callable[[], object]] = []  # told when a task has ended
+        self.failures: dict[str, tuple[float, Verdict]] = {}  # by lane, the latest with its time
         self._changed = threading.Condition()
         self._tasks: list[Task] = []  # the unfinished ones, oldest first
         self._lanes: set[str] = set()  # whose threads are running
@@ -157,9 +160,13 @@ class Scheduler:
             except Exception as error:  # The lane must go on, and a job may be waiting for an outcome.
                 outcome = Outcome("not-started", error=f"Its answer could not be read: {error}")
             task.outcome = outcome
+            if task.verdict.fault and task.plan.lane:
+                self.failures[task.lane] = time.time(), task.verdict
             self._tasks.remove(task)
             task.done.set()
             self._changed.notify_all()
+        for listener in self.listeners:
+            listener()
 
 
 def _call(child: Child, task: Task) -> Outcome:
@@ -177,4 +184,5 @@ def _call(child: Child, task: Task) -> Outcome:
 _scheduler = Scheduler()
 start, run = _scheduler.start, _scheduler.run
 unfinished, drop_all = _scheduler.unfinished, _scheduler.drop_all
+failures, on_news = _scheduler.failures, _scheduler.listeners.append
 atexit.register(drop_all)

@@ -55,7 +55,7 @@ def run(page: browser.Page, patches: dict[str, Any], *shown: str) -> None:
 def check(page: browser.Page) -> None:
     page.open_panel()
     page.panel.get_by_text("Only versions and files were read").wait_for()
-    page.panel.get_by_role("button", name="Check again").click()
+    page.panel.get_by_role("button", name="Check this machine").click()
     page.panel.get_by_text("Checked at").wait_for(timeout=900_000)
 
 

@@ -104,7 +104,7 @@ def read(
 
 
 def has_failed(record: dict[str, Any]) -> bool:
-    return record["outcome"] in ("failed", "died")
+    return record["outcome"] in ("failed", "died", "unfinished")  # The last is from release 0.2.
 
 
 def findings(record: dict[str, Any]) -> list[dict[str, Any]]:

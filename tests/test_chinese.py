@@ -123,7 +123,7 @@ def test_a_record_whose_arguments_no_longer_fit_is_left_in_english():
 def test_advice_calls_each_button_what_the_page_calls_it():
     page = in_node([])
     buttons = {
-        page["en"][name]: page["zh"][name] for name in ("checkAgain", "forget", "copyReport", "saveScript")
+        page["en"][name]: page["zh"][name] for name in ("checkMachine", "forget", "copyReport", "saveScript")
     }
     for name, text in templates().items():
         assert all(buttons[button] in CHINESE[name] for button in buttons if f'"{button}"' in text), name

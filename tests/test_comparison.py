@@ -49,4 +49,44 @@ def test_two_samplers_of_different_cost_do_not_hide_a_gain():
 def test_what_did_not_run_or_was_not_timed_is_never_recommended():
     result = judge(timed("plain", 9, 9), timed("attention", 1, 1, accelerated=False), timed("compiled", 0.1))
     assert verdicts(result) == ["did not run", "too few steps"]
-    assert result["recommendation"]["text"].endswith("Run this workflow plain.")
+    assert (
+        result["recommendation"]["text"].endswith("no ground for advice.")
+        and not result["recommendation"]["use"]
+    )
+
+
+def test_compile_alone_is_recommended_only_where_it_was_timed_alone():
+    plain, compiled = timed("plain", 4, 4, 4), timed("compiled", 7, 7, 7)
+    slow = judge(plain, timed("attention", 9, 9, 9), compiled)["recommendation"]
+    assert (
+        slow["use"] == {"attention": False, "compile": False}
+        and 'against the run "Fast attention"' in slow["text"]
+    )
+    alone = judge(plain, timed("attention", 4, 4, 4, accelerated=False), timed("compiled", 3, 3, 3))[
+        "recommendation"
+    ]
+    assert (
+        alone["use"] == {"attention": False, "compile": True} and 'against the run "Plain"' in alone["text"]
+    )
+
+
+def test_a_gain_that_drift_or_other_load_could_explain_is_noise():
+    unused, compiled = timed("attention", 3, 3, 3, accelerated=False), timed("compiled", 3.1, 3.1, 3.1)
+    assert verdicts(judge(timed("plain", 4, 4, 4), unused, compiled))[1] == "within the noise"
+    assert (
+        verdicts(judge(timed("plain", 4, 4, 4, other_load=0.4), timed("attention", 3, 3, 3), compiled))[0]
+        == "within the noise"
+    )
+
+
+def test_the_markdown_has_the_pages_warnings():
+    wrong = {"id": "attention-wrong-result", "title": "It was wrong", "impact": "It was redone."}
+    result = judge(
+        timed("plain", 1, 1), timed("attention", 1, 1, findings=[wrong]), timed("compiled", accelerated=False)
+    )
+    text = as_markdown(result | {"notes": [], "device": "A card", "name": "mine"})
+    assert (
+        "- Fast attention: It was wrong" in text
+        and "Compiled as well (not in use)" in text
+        and "mine, A card" in text
+    )

@@ -2,13 +2,12 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from support.comfy import PACK, shared_folder
+from support.comfy import repository_in, shared_folder
 
 
 def run(*command, cwd, **env):
@@ -19,14 +18,7 @@ def run(*command, cwd, **env):
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The files as they stand, committed afresh under another folder name."""
-    folder = tmp_path_factory.mktemp("source") / "ComfyUI-AccelGuard"
-    left_out = shutil.ignore_patterns(".*", "node_modules", "build", "*.egg-info", "__pycache__")
-    shutil.copytree(PACK, folder, ignore=left_out)
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    for command in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "test")):
-        subprocess.run(["git", *command], cwd=folder, check=True)
-    return folder
+    return repository_in(tmp_path_factory.mktemp("source"))
 
 
 @pytest.mark.slow

@@ -33,7 +33,7 @@ export function paintBadge(node, statuses) {
   const problems = statuses.flatMap((status) => mainProblem(status) ?? []);
   const problem = problems.find(({ severity }) => severity === "error") ?? problems[0];
   const unverified = statuses.some(isUnverified);
-  const ran = statuses.some(({ state }) => state !== "off") && (unverified ? words.unverified : words.guarded);
+  const ran = statuses.some(({ state, guard }) => state !== "off" && guard !== "watch") && (unverified ? words.unverified : words.guarded);
   const word = problem ? words.showFix : ran;
   const label = word ? `${problem ? "⚠ " : ""}${words.labelled("AccelGuard", word)}` : "";
   const old = badges.get(node);

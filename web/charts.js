@@ -1,6 +1,6 @@
 /** Draw the last run. A figure that was not measured is left out. */
 
-import { element } from "./dom.js";
+import { element, muted, pair } from "./dom.js";
 import { text, told } from "./text.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -17,7 +17,7 @@ export function runCard(status, numbered) {
   }
   const { unverified_blocks: blocks, unverified_calls: calls } = status.figures;
   if (blocks || calls) {
-    parts.push(pair(blocks ? words.unverifiedBlocks : words.unverifiedCalls, String(blocks || calls)), note(words.unverifiedMeans));
+    parts.push(pair(blocks ? words.unverifiedBlocks : words.unverifiedCalls, String(blocks || calls)), muted(words.unverifiedMeans));
   }
   if (!parts.some(Boolean)) return null;
   const title = `${words.guards[status.guard]}${numbered ? ` #${status.node}` : ""}`;
@@ -39,9 +39,9 @@ function attention({ calls, kernels = [], exact = [], repairs = [], ...figures }
       ...exact.map((row) => share(words.labelled(words.exact, told(row, "text")), row.calls, true)),
     ]),
     race(words.timeInCalls, [words.fastKernels, figures.kernel_seconds], [words.exact, figures.exact_seconds]),
-    repairs.length > 0 && note(words.labelled(words.repairs, repairs.map((row) => told(row, "text")).join(", "))),
-    figures.interpreted && note(words.interpreted),
-    figures.restarted && note(words.restarted),
+    repairs.length > 0 && muted(words.labelled(words.repairs, repairs.map((row) => told(row, "text")).join(", "))),
+    figures.interpreted && muted(words.interpreted),
+    figures.restarted && muted(words.restarted),
     !!figures.redone_steps && pair(words.redoneSteps, String(figures.redone_steps)),
   ];
 }
@@ -56,15 +56,15 @@ function compile({ compile_seconds: spent, compiled_seconds: fast, eager_seconds
     return [
       typeof fast === "number" && pair(words.timeInModel, seconds(fast)),
       !!spent && pair(words.spentCompiling, seconds(spent)),
-      typeof fast === "number" && note(words.gainNotMeasured),
+      typeof fast === "number" && muted(words.gainNotMeasured),
     ];
   }
   const saved = slow - fast;
   return [
     race(words.timeInModel, [words.compiled, fast], [words.notCompiled, slow]),
     !!spent && race(words.payBack, [words.savedInJob, Math.max(saved, 0)], [words.spentCompiling, spent]),
-    saved <= 0 && note(words.noGain),
-    !!spent && saved > 0 && saved < spent && note(words.paidBackAfter(Math.ceil(spent / saved))),
+    saved <= 0 && muted(words.noGain),
+    !!spent && saved > 0 && saved < spent && muted(words.paidBackAfter(Math.ceil(spent / saved))),
   ];
 }
 
@@ -80,6 +80,36 @@ function vae(figures) {
     const how = [words.vaeStep(run.step), run.dtype, run.device, run.tile && `${run.tile} px`];
     return pair(words[direction], [...new Set(how.filter(Boolean))].join(" · "));
   });
+}
+
+/**
+ * Where a job's time went, and its steps.
+ *
+ * @param {JobRecord} job
+ * @returns {Child[]}
+ */
+export function timeCharts({ phases = {}, steps = [] }) {
+  const words = text();
+  const names = /** @type {(keyof typeof phases)[]} */ (Object.keys(words.phases)).filter((name) => phases[name]);
+  const total = names.reduce((sum, name) => sum + (phases[name] ?? 0), 0);
+  const bars = names.map((name) => bar(words.phases[name], seconds(phases[name] ?? 0), (phases[name] ?? 0) / total, false));
+  const [times, sizes] = [0, 1].map((column) => steps.map((step) => step[column]));
+  return [
+    bars.length > 0 && chart(words.whereTimeWent, bars),
+    steps.length > 1 && plot(words.stepPlot(seconds(Math.max(...times))), times),
+    steps.length > 1 && plot(words.memoryPlot(bytes(Math.max(...sizes) * 2 ** 20)), sizes),
+  ];
+}
+
+/** @type {(caption: string, values: number[]) => HTMLElement} */
+function plot(caption, values) {
+  const most = Math.max(...values) || 1;
+  const columns = values.map((value) => {
+    const column = element("div", { class: "ag-fast" });
+    column.style.height = `${(100 * value) / most}%`;
+    return column;
+  });
+  return chart(caption, [element("div", { class: "ag-plot", "aria-hidden": "true" }, ...columns)]);
 }
 
 /**
@@ -117,16 +147,6 @@ function bar(label, value, share, plain) {
   return element("div", { class: "ag-bar" }, pair(label, value), track);
 }
 
-/**
- * @param {string} label
- * @param {string} value
- */
-const pair = (label, value) =>
-  element("div", { class: "ag-row" }, element("span", {}, label), element("span", { class: "ag-value" }, value));
-
-/** @param {string} sentence */
-const note = (sentence) => element("p", { class: "ag-muted" }, sentence);
-
 /** @param {number} value */
 const rounded = (value) => String(Number(value.toPrecision(3)));
 
@@ -135,3 +155,6 @@ const percent = (share) => (share > 0 && share < 1e-5 ? "< 0.001%" : `${rounded(
 
 /** @param {number} time */
 export const seconds = (time) => (time >= 1 || time === 0 ? `${rounded(time)} s` : `${rounded(1000 * time)} ms`);
+
+/** @param {number} count */
+export const bytes = (count) => (count >= 2 ** 30 ? `${(count / 2 ** 30).toFixed(2)} GB` : `${Math.ceil(count / 2 ** 20)} MB`);

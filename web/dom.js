@@ -28,6 +28,38 @@ export function button(label, action, kind = "") {
   return made;
 }
 
+/** @type {(label: string, ...children: Child[]) => HTMLDetailsElement} */
+export const fold = (label, ...children) => element("details", {}, element("summary", {}, label), ...children);
+
+/** @param {Child[]} children */
+export const muted = (...children) => element("p", { class: "ag-muted" }, ...children);
+
+/** @type {(label: string, value: Child) => HTMLElement} */
+export const pair = (label, value) =>
+  element("div", { class: "ag-row" }, element("span", {}, label), element("span", { class: "ag-value" }, value));
+
+const SUCCESS_MS = 6000;
+
+/** A place for the answer to a click. */
+export class Answer {
+  root = element("div", { class: "ag-stack ag-message", role: "status" });
+  #timer = 0;
+
+  /** @param {() => Promise<Child[]>} action gives what to tell. A plain word of success goes away by itself. */
+  async to(action) {
+    this.clear();
+    let failed = false;
+    const said = present(await action().catch((error) => ((failed = true), [error.message])));
+    this.root.replaceChildren(...said.map((part) => (typeof part === "string" ? element("p", {}, part) : part)));
+    if (!failed && said.every((part) => typeof part === "string")) this.#timer = window.setTimeout(() => this.clear(), SUCCESS_MS);
+  }
+
+  clear() {
+    clearTimeout(this.#timer);
+    this.root.replaceChildren();
+  }
+}
+
 const ICONS = {
   working: "check-circle",
   ok: "check-circle",

@@ -1,6 +1,6 @@
 /** The box that takes a pasted or dropped log. */
 
-import { button, element } from "./dom.js";
+import { button, element, muted } from "./dom.js";
 import { findingCard } from "./findings.js";
 import { ask, MAX_LOG_BYTES } from "./server.js";
 import { text, told } from "./text.js";
@@ -29,13 +29,13 @@ export class ExplainBox {
   root = element(
     "section",
     { class: "ag-explain" },
-    element("h3", {}, text().explainLog),
     this.#area,
     element(
       "div",
       { class: "ag-actions" },
       button(text().explain, () => this.#explain()),
       button(text().chooseFile, () => this.#picker.click()),
+      button(text().clear, () => this.#clear()),
       this.#picker,
     ),
     this.#answer,
@@ -46,7 +46,10 @@ export class ExplainBox {
     this.#area.addEventListener("paste", (event) => {
       const pasted = event.clipboardData?.getData("text") ?? "";
       const files = pasted ? [] : [...(event.clipboardData?.files ?? [])];
-      if (pasted.length <= LONGEST_SHOWN && !files.length) return void setTimeout(() => this.#explain());
+      if (pasted.length <= LONGEST_SHOWN && !files.length) {
+        this.#area.select(); // so that it takes the last log's place
+        return void setTimeout(() => this.#explain());
+      }
       event.preventDefault();
       this.#take(pasted ? [{ name: "", content: new Blob([pasted]) }] : files.map(named));
     });
@@ -75,6 +78,12 @@ export class ExplainBox {
     });
   }
 
+  #clear() {
+    [this.#area.value, this.#unseen] = ["", []];
+    this.#asked++;
+    this.#answer.replaceChildren();
+  }
+
   /** @param {Log[]} logs */
   #take(logs) {
     [this.#area.value, this.#unseen] = ["", logs];
@@ -91,6 +100,7 @@ export class ExplainBox {
 
   /** @param {HTMLElement[]} parts */
   #show(parts) {
+    this.root.closest("details")?.setAttribute("open", "");
     this.#answer.replaceChildren(...parts);
     this.#answer.scrollIntoView({ block: "nearest" });
   }
@@ -98,9 +108,6 @@ export class ExplainBox {
 
 /** @param {File} file */
 const named = (file) => ({ name: file.name, content: file });
-
-/** @param {string} sentence */
-const muted = (sentence) => element("p", { class: "ag-muted" }, sentence);
 
 /**
  * The file, or the logs that lie directly in the folder.

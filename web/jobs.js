@@ -1,68 +1,99 @@
-/** The jobs on record, so that after a night's batch one sees which fell back. */
+/** The jobs on record, so that after a night's batch one sees which fell back, failed or died. */
 
-import { element, mark } from "./dom.js";
+import { timeCharts } from "./charts.js";
+import { element, mark, muted } from "./dom.js";
 import { findingCard } from "./findings.js";
-import { ask } from "./server.js";
-import { BAD_ITEM, headline, isUnverified, mainProblem } from "./statuses.js";
+import { BAD_ITEM, headline, isGettingReady, isUnverified, mainProblem } from "./statuses.js";
 import { language, text, titleOf } from "./text.js";
 
 const LATEST = 20;
 
 export class JobList {
-  #count = element("p", { class: "ag-muted" });
+  #count = muted();
   #rows = element("div", { class: "ag-stack" });
   /** @type {Map<string, HTMLElement>} */
   #drawn = new Map();
-  #asked = "";
-  root = element("section", { class: "ag-jobs", hidden: "" }, element("h3", {}, text().jobs), this.#count, this.#rows);
+  /** @type {JobRecord[] | null} */
+  #jobs = null;
+  root = element("section", { class: "ag-jobs" }, this.#count, this.#rows);
 
-  /** @param {ServerState | null} state */
-  async paint(state) {
-    const stamp = `${state?.start} ${state?.recorded}`;
-    if (!state || stamp === this.#asked) return;
-    this.#asked = stamp;
-    /** @type {{ jobs: JobRecord[] } | null} */
-    const reply = await ask("jobs").catch(() => null);
-    if (stamp !== this.#asked) return;
-    if (!reply) return void (this.#asked = "");
-    const jobs = reply.jobs.reverse();
+  /** @param {JobRecord[]} jobs the newest first */
+  paint(jobs) {
+    if (jobs === this.#jobs) return;
+    this.#jobs = jobs;
     const listed = jobs.filter((job, index) => index < LATEST || troubled(job));
     // A row that has not changed is kept, with its open fold.
     const keyed = listed.map((job) => /** @type {const} */ ([JSON.stringify(job), job]));
     this.#drawn = new Map(keyed.map(([key, job]) => [key, this.#drawn.get(key) ?? row(job)]));
     this.#rows.replaceChildren(...this.#drawn.values());
-    this.#count.textContent = text().jobCount(jobs.length, jobs.filter(troubled).length, listed.length < jobs.length);
-    this.root.hidden = !jobs.length;
+    this.#count.textContent = jobs.length ? text().jobCount(jobs.length, jobs.filter(troubled).length) : text().noJobYet;
   }
 }
 
 /** @param {JobRecord} job */
-const troubled = (job) => job.outcome === "failed" || job.guards.some(mainProblem);
+const hasFailed = ({ outcome }) => ["failed", "died", "unfinished"].includes(outcome);
 
 /** @param {JobRecord} job */
-function endMark({ outcome, state, guards }) {
+const problemOf = (job) => job.findings?.[0] ?? job.guards.map(mainProblem).find(Boolean);
+
+/** @param {JobRecord} job */
+const troubled = (job) => hasFailed(job) || !!problemOf(job);
+
+/** @param {Place} place */
+export const placeOf = ({ node, node_type, step, steps }) => text().place(`${node_type} #${node}`, step, steps);
+
+/** @param {{ name?: string, time: number }} job */
+export function titleOfJob({ name, time }) {
+  const when = new Date(1000 * time).toLocaleString(language(), { dateStyle: "short", timeStyle: "medium" });
+  return `${name || text().unnamed} · ${when}`;
+}
+
+/** @param {JobRecord} job */
+export function endMark(job) {
+  const { outcome, state, guards } = job;
   const words = text();
-  if (outcome !== "finished") return mark(outcome === "failed" ? "error" : "idle", words.outcomes[outcome]);
+  if (outcome !== "finished") return mark(hasFailed(job) ? "error" : outcome === "running" ? "busy" : "idle", words.outcomes[outcome]);
   if (guards.some(({ findings }) => findings.some(({ id }) => id === BAD_ITEM))) return mark("error", words.partlyBroken);
-  if (guards.some(mainProblem)) return mark("warning", words.fellBack);
-  return guards.some(isUnverified) ? mark("info", words.unverified) : mark(state, words.states[state]);
+  if (guards.some((guard) => guard.guard !== "watch" && mainProblem(guard))) return mark("warning", words.fellBack);
+  if (guards.some(isUnverified)) return mark("info", words.unverified);
+  if (state === "off" && guards.some(isGettingReady)) return mark("info", words.gettingReady);
+  return mark(problemOf(job) ? "warning" : "ok", words.outcomes.finished);
+}
+
+/**
+ * Why it did not simply finish, and where.
+ *
+ * @param {JobRecord} job
+ */
+export function reasonOf(job) {
+  const problem = problemOf(job);
+  const source = job.guards.find((guard) => guard.source && mainProblem(guard) === problem);
+  const where = hasFailed(job) && job.place?.node ? placeOf(job.place) : source && `${source.source_type} #${source.source}`;
+  return [problem && titleOf(problem), where].filter(Boolean).join(" · ");
 }
 
 /** @param {JobRecord} job */
 function row(job) {
   const words = text();
-  const when = new Date(1000 * job.time).toLocaleString(language(), { dateStyle: "short", timeStyle: "medium" });
-  const problem = job.guards.map(mainProblem).find(Boolean);
+  const reason = reasonOf(job);
   const fold = element(
     "details",
     { class: "ag-job", "data-job": job.job, "data-state": job.state },
-    element("summary", {}, when, " ", endMark(job), problem && element("p", { class: "ag-muted" }, titleOf(problem))),
+    element("summary", {}, titleOfJob(job), " ", endMark(job), reason && muted(reason)),
   );
-  const body = () =>
-    job.guards.flatMap((guard) => [
-      element("p", {}, words.labelled(`${words.guards[guard.guard]} #${guard.node}`, headline(guard))),
+  const body = () => [
+    job.error && element("pre", {}, job.error),
+    ...(job.findings ?? []).map((finding) => findingCard(finding)),
+    ...(job.samplers ?? []).map(({ node, node_type, accelerated, cached_from }) =>
+      muted(words.sampledWith(`${node_type} #${node}`, accelerated.join(", ")), cached_from && ` ${words.fromCache}`),
+    ),
+    ...job.guards.flatMap((guard) => [
+      element("p", {}, words.labelled(`${words.guards[guard.guard]} #${guard.source || guard.node}`, headline(guard))),
+      (guard.figures.from_step ?? 1) > 1 && muted(words.tookOver(guard.figures.from_step ?? 1)),
       ...guard.findings.map((finding) => findingCard(finding)),
-    ]);
+    ]),
+    ...timeCharts(job),
+  ];
   fold.addEventListener("toggle", () => fold.append(element("div", { class: "ag-stack" }, ...body())), { once: true });
   return fold;
 }

@@ -3,7 +3,7 @@ import { addBadge } from "./badges.js";
 import { element } from "./dom.js";
 import { addStatusWidget, paintNodes } from "./nodes.js";
 import { Panel } from "./panel.js";
-import { current, follow } from "./server.js";
+import { current, follow, recorded } from "./server.js";
 import { registerTab, showCount } from "./sidebar.js";
 import { problems } from "./statuses.js";
 import { language } from "./text.js";
@@ -29,7 +29,7 @@ function setup() {
   function paint() {
     const state = current();
     const view = JSON.stringify([activeWorkflow(), language()]);
-    if (state === painted && view === paintedView && !nodesChanged) return;
+    if (state === painted && view === paintedView && !nodesChanged) return panel.look();
     [painted, paintedView, nodesChanged] = [state, view, false];
     if (panel.language !== language()) {
       const old = panel;
@@ -38,7 +38,7 @@ function setup() {
     }
     paintNodes(state);
     panel.paint(state);
-    showCount(state ? problems(state).filter(({ finding }) => finding.severity !== "info").length : 0);
+    showCount(state ? problems(state, recorded()[0]).filter(({ finding }) => finding.severity !== "info").length : 0);
   }
 
   markQueuedJobs();

@@ -2,10 +2,10 @@
 
 import { app } from "../../scripts/app.js";
 import { paintBadge } from "./badges.js";
-import { button, element, mark, update } from "./dom.js";
+import { button, element, fold, mark, muted, update } from "./dom.js";
 import { findingCard } from "./findings.js";
 import { showFinding } from "./sidebar.js";
-import { mainProblem, stateMark, worstFirst } from "./statuses.js";
+import { mainProblem, meaning, stateMark, worstFirst } from "./statuses.js";
 import { language, text, titleOf, told } from "./text.js";
 import { disown, ownStatuses, rootGraph } from "./workflows.js";
 
@@ -57,7 +57,7 @@ export function paintNodes(state) {
   const fresh = [...all].flatMap(([node, ids]) => (added.has(node) ? ids : []));
   added = new WeakSet();
   /** @type {(status: NodeStatus, ids: string[]) => boolean} */
-  const within = (status, ids) => ids.some((id) => `${status.node}:`.startsWith(`${id}:`));
+  const within = (status, ids) => ids.some((id) => [status.node, status.source].some((node) => `${node}:`.startsWith(`${id}:`)));
   const known = state ? ownStatuses(state) : [];
   known.filter((status) => within(status, fresh)).forEach(disown);
   const own = known.filter((status) => !within(status, fresh));
@@ -102,7 +102,8 @@ export function executionIds(graph, prefix = "", found = new Map()) {
  */
 function guardBody(status, numbered) {
   const words = text();
-  const problem = mainProblem(status);
+  const [problem, said] = [mainProblem(status), meaning(status)];
+  const summary = element("p", { class: "ag-summary" }, told(status, "summary"));
   return [
     element(
       "div",
@@ -111,7 +112,7 @@ function guardBody(status, numbered) {
       problem && button(words.showFix, () => showFinding(problem.id), "ag-small"),
     ),
     problem && element("p", { class: "ag-cause" }, titleOf(problem)),
-    status.part !== "unused" && element("p", { class: "ag-summary" }, told(status, "summary")),
+    ...(status.part === "unused" ? [] : said ? [element("p", {}, said), fold(words.details, summary)] : [summary]),
     status.part === "cached" && muted(words.fromCache),
   ];
 }
@@ -126,9 +127,6 @@ function diagnosticsBody(status) {
   return [
     mark(worst?.severity ?? (summary.startsWith("No problem") ? "ok" : "info"), verdict),
     ...findings.map((finding) => findingCard(finding)),
-    ...details.map(muted),
+    ...details.map((line) => muted(line)),
   ];
 }
-
-/** @param {string} sentence */
-const muted = (sentence) => element("p", { class: "ag-muted" }, sentence);

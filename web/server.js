@@ -2,6 +2,7 @@ import { api } from "../../scripts/api.js";
 import { text, told } from "./text.js";
 
 export const MAX_LOG_BYTES = 2 * 2 ** 20;
+const JOBS_READ = 200;
 const PAUSE_MS = 200;
 
 /** @type {ServerState | null} */
@@ -9,6 +10,12 @@ let state = null;
 
 /** The server's state, or null while it cannot be reached. */
 export const current = () => state;
+
+/** @type {JobRecord[]} */
+let records = [];
+
+/** The latest jobs on record, the newest first. The page derives from these what it says of jobs. */
+export const recorded = () => records;
 
 /**
  * Rejects with a message for the user.
@@ -34,6 +41,7 @@ export async function ask(route, body) {
 export function follow(changed) {
   let asking = false;
   let stale = false;
+  let read = "";
 
   // One request at a time, so that replies cannot overtake one another.
   async function refresh() {
@@ -43,7 +51,11 @@ export function follow(changed) {
     try {
       while (stale) {
         stale = false;
-        state = await ask("state").catch(() => null);
+        const fresh = await ask("state").catch(() => null);
+        const stamp = `${fresh?.start} ${fresh?.running?.job} ${fresh?.running ? "" : fresh?.recorded}`;
+        const reply = fresh && stamp !== read && (await ask(`jobs?limit=${JOBS_READ}`).catch(() => null));
+        if (reply) [records, read] = [reply.jobs.reverse(), stamp];
+        state = fresh;
         changed(state);
         await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
       }

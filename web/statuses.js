@@ -34,6 +34,24 @@ export const mainProblem = (status) => status.findings.find((finding) => finding
 /** @param {GuardStatus} status Some of its fast results could not be compared with plain ones. */
 export const isUnverified = ({ figures }) => !!(figures.unverified_blocks || figures.unverified_calls);
 
+/** @param {GuardStatus} status */
+export const isGettingReady = (status) => !!(status.figures.pending_blocks || status.figures.built_since) && !mainProblem(status);
+
+/**
+ * What happened and whether that is fine, with no figure that needs explaining. Empty if there is no such sentence.
+ *
+ * @param {GuardStatus} status
+ */
+export function meaning(status) {
+  const { calls, kernels = [], compiled_blocks, built_since } = status.figures;
+  const words = text().meaning;
+  if (status.state === "busy" || status.ending || mainProblem(status)) return "";
+  const fast = kernels.reduce((sum, kernel) => sum + kernel.calls, 0);
+  if (calls) return fast === calls ? words.allFast : fast ? words.partFast(Math.ceil((100 * fast) / calls)) : words.noneFast;
+  if (compiled_blocks) return words.compiled;
+  return isGettingReady(status) ? (built_since ? words.built : words.compiling) : "";
+}
+
 /** @param {NodeStatus} status */
 export function stateMark(status, suffix = "") {
   const { state, ending, part } = status;
@@ -41,6 +59,7 @@ export function stateMark(status, suffix = "") {
   if (part === "unused") return mark("idle", words.unused + suffix);
   if (ending) return mark(ending === "cancelled" ? "idle" : "error", words.outcomes[ending] + suffix);
   if (state === "working" && isUnverified(status)) return mark("info", words.unverified + suffix);
+  if (state === "off" && isGettingReady(status)) return mark("info", words.gettingReady + suffix);
   return mark(state, words.states[state] + suffix);
 }
 
@@ -72,8 +91,8 @@ export function headline(status) {
 }
 
 /** @param {NodeStatus} status */
-export const sourceOf = ({ guard, node, is_own }) =>
-  is_own ? text().guards[guard] : `${text().guards[guard]} · ${text().inNode(node)}`;
+export const sourceOf = ({ guard, node, is_own, source }) =>
+  is_own ? text().guards[guard] : `${text().guards[guard]} · ${text().inNode(source || node)}`;
 
 /** @typedef {{ finding: Finding, sources: string[] }} Problem */
 
@@ -81,14 +100,13 @@ export const sourceOf = ({ guard, node, is_own }) =>
  * Every finding that still stands, worst first, and each cause once.
  *
  * @param {ServerState} state
+ * @param {JobRecord | undefined} last the latest job on record
  * @returns {Problem[]}
  */
-export function problems(state) {
+export function problems(state, last) {
   const words = text();
   const statuses = new Set([
-    ...GUARDS.flatMap((guard) => latest(state, guard)),
-    ...latest(state, "sampler"),
-    ...latest(state, "recovery"),
+    .../** @type {Guard[]} */ ([...GUARDS, "sampler", "recovery", "watch"]).flatMap((guard) => latest(state, guard)),
     ...latest(state, "diagnostics"),
     ...ownStatuses(state),
   ]);
@@ -102,6 +120,7 @@ export function problems(state) {
   const all = [
     ...[...state.failures].reverse().flatMap((job) => from(job.findings, words.nodeFailed(job.node_type))),
     ...[...statuses].flatMap((status) => from(status.findings, sourceOf(status))),
+    ...from(last?.outcome === "failed" ? [] : (last?.findings ?? []), last?.name || words.unnamed),
     ...from(state.startup, words.atStart),
     ...from(state.outside, words.outsideAJob),
     ...from(state.crashes, words.earlierRun),

@@ -2,7 +2,7 @@
 
 import { app } from "../../scripts/app.js";
 import { showFinding } from "./sidebar.js";
-import { BAD_ITEM, mainProblem } from "./statuses.js";
+import { BAD_ITEM, GUARDS, mainProblem } from "./statuses.js";
 import { stored } from "./storage.js";
 import { text, titleOf } from "./text.js";
 
@@ -54,7 +54,9 @@ function sightings(state) {
       return { event, cause: event, finding, lead: words.crashedEarlier, failed: false };
     });
   // A failed job is news again after a restart, which is when a user learns whether the fix worked.
-  const failures = state.failures.map(({ job, node_type, findings: [finding] }) => {
+  // ComfyUI's own dialog already shows an error of which the pack knows no more.
+  const known = state.failures.filter(({ findings }) => findings[0].id !== "unknown-failure");
+  const failures = known.map(({ job, node_type, findings: [finding] }) => {
     const cause = `${finding.id} ${state.start}`;
     return { event: `${job} failed`, cause, finding, lead: words.stoppedBy(node_type), failed: true };
   });
@@ -62,15 +64,16 @@ function sightings(state) {
     const finding = mainProblem(status);
     // The model's own error is told above, if its cause is known.
     if (!finding || status.guard === "diagnostics" || status.part !== "ran" || status.ending === "failed") return [];
-    const found = status.guard === "sampler" ? words.foundInResult : words.foundBy(words.guards[status.guard]);
-    const lead = status.is_own ? found : words.labelled(words.inNode(status.node), found);
+    const isFastPath = GUARDS.includes(status.guard);
+    const found = isFastPath ? words.foundBy(words.guards[status.guard]) : status.guard === "sampler" ? words.foundInResult : "";
+    const lead = status.is_own ? found : words.labelled(words.inNode(status.source || status.node), found);
     const event = `${status.job} ${finding.id}`;
     // A broken picture is news each time.
     return [{ event, cause: finding.id === BAD_ITEM ? event : finding.id, finding, lead, failed: false }];
   });
   const startup = state.startup.map((finding) => {
     const event = `${finding.id} ${state.start}`;
-    return { event, cause: event, finding, lead: words.startedWithout, failed: false };
+    return { event, cause: event, finding, lead: words.foundAtStart, failed: false };
   });
   return [...crashes, ...startup, ...failures, ...fallbacks];
 }

@@ -19,8 +19,8 @@ type DomWidget = import("@comfyorg/comfyui-frontend-types").DOMWidget<HTMLElemen
 type Severity = "error" | "warning" | "info";
 type NodeGuard = "attention" | "compile" | "vae" | "diagnostics";
 /** "sampler" tells of a sampler that gave NaN with no accelerator at work. */
-type Guard = NodeGuard | "sampler" | "recovery";
-type Switch = "shield" | "attention" | "compile" | "vae";
+type Guard = NodeGuard | "sampler" | "recovery" | "watch";
+type Switch = "enabled" | "shield" | "attention" | "compile" | "vae" | "resume" | "restart";
 type GuardState = "busy" | "working" | "degraded" | "off";
 
 /** `args` are by name, or are the parts that a `join.` id puts in a row. */
@@ -84,8 +84,9 @@ interface ComparedRun extends Told {
   images: Record<"filename" | "subfolder" | "type", string>[];
   summary: string;
   findings: Finding[];
-  /** The rest are against the run before. `saved` is a share of its step, and `repaid_after` counts steps. */
+  /** The rest are against the run that `against` names. `saved` is a share of its step, and `repaid_after` counts steps. */
   verdict?: "faster" | "slower" | "within the noise" | "too few steps" | "did not run";
+  against?: ComparedRun["name"];
   saved?: number | null;
   repaid_after?: number | null;
 }
@@ -93,10 +94,14 @@ interface ComparedRun extends Told {
 interface Comparison extends Told {
   runs: ComparedRun[];
   recommendation: {
-    use: Record<"attention" | "compile", boolean>;
+    /** Empty where there is no advice. */
+    use: Partial<Record<"attention" | "compile", boolean>>;
     text: string;
     switches: Partial<Record<Switch, boolean>>;
+    /** Every switch that matters, also those that were already so. */
+    needs: Partial<Record<Switch, boolean>>;
     bypass: string[];
+    keep: string[];
     by_hand: string[];
   };
   notes: string[];
@@ -129,6 +134,7 @@ interface Figures {
   blocks?: number;
   compiled_blocks?: number;
   pending_blocks?: number;
+  built_since?: boolean;
   from_step?: number | null;
   compile_seconds?: number;
   compiled_seconds?: number | null;
@@ -145,6 +151,26 @@ interface GuardStatus extends Told {
   findings: Finding[];
   figures: Figures;
   ending: "" | "stopped" | "failed" | "cancelled";
+  /** The other pack's node that turned the accelerator on, if one did. */
+  source?: string;
+  source_type?: string;
+}
+
+interface Place {
+  node: string;
+  node_type: string;
+  step: number;
+  steps: number;
+}
+
+interface Offer extends Told {
+  job: string;
+  time: number;
+  name: string;
+  /** Null if it had not begun. */
+  place: Place | null;
+  set_aside: string;
+  may_be_forced: boolean;
 }
 
 interface NodeStatus extends GuardStatus {
@@ -163,8 +189,17 @@ interface JobRecord {
   job: string;
   time: number;
   state: GuardState;
-  outcome: "finished" | "failed" | "cancelled" | "unfinished";
+  outcome: "finished" | "failed" | "cancelled" | "running" | "died" | "unfinished";
   guards: GuardStatus[];
+  /** Records of earlier releases lack the rest. */
+  name?: string;
+  place?: Place | null;
+  error?: string;
+  findings?: Finding[];
+  samplers?: { node: string; node_type: string; accelerated: string[]; cached_from: string | null }[];
+  phases?: Partial<Record<"loading" | "encoding" | "sampling" | "decoding" | "other", number>>;
+  /** Seconds and megabytes. */
+  steps?: number[][];
 }
 
 /** The reply of /accelguard/state. Nodes and failures come oldest first. */
@@ -175,6 +210,9 @@ interface ServerState {
   crashes: Finding[];
   startup: Finding[];
   outside: Finding[];
+  running: { job: string; name: string; place: Place } | null;
+  resume: { jobs: Offer[]; needs_restart: boolean };
+  cures: (Told & { fault: string; title: string; done: string; cost: string })[];
   /** `fixed` are those that an environment variable decides. */
   settings: { on: Record<Switch, boolean>; fixed: Switch[]; needs_restart: boolean };
   /** Rises whenever the list of jobs changes. */
@@ -186,6 +224,8 @@ interface ServerState {
     id: string;
     state: "idle" | "running" | "done" | "cancelled" | "failed";
     runs?: number;
+    name?: string;
+    tab?: string;
     progress?: { run: number; name: ComparedRun["name"]; share: number | null } | null;
     result?: Comparison;
     error?: string;
@@ -194,5 +234,6 @@ interface ServerState {
     progress: { done: number; total: number; step: string; waiting: boolean } | null;
     result: (Report & { probes: boolean; time: number }) | null;
     error: string;
+    cancelled: boolean;
   };
 }

@@ -17,6 +17,7 @@ export function openViewer(runs) {
   const split = element("input", { type: "range", value: "50", "aria-label": words.views.slider });
   const frame = element("input", { type: "range", value: "0", max: `${plain.images.length - 1}`, "aria-label": words.frame });
   const stage = element("div", { class: "ag-stage" });
+  const number = element("output", { class: "ag-value" });
   let playing = false;
   let drawn = 0;
 
@@ -26,6 +27,7 @@ export function openViewer(runs) {
     const shown = view.value === "side" ? runs : [plain, chosen];
     const pictures = await Promise.all(shown.map((run) => load(run, frame.valueAsNumber))).catch(() => null);
     if (turn !== drawn) return;
+    number.textContent = `${frame.valueAsNumber + 1} / ${plain.images.length}`;
     other.hidden = view.value === "side";
     split.hidden = view.value !== "slider";
     stage.dataset.view = view.value;
@@ -51,7 +53,7 @@ export function openViewer(runs) {
     element("div", { class: "ag-actions" }, view, other, button(words.close, () => dialog.close())),
     stage,
     split,
-    plain.images.length > 1 && element("div", { class: "ag-actions" }, play, frame),
+    plain.images.length > 1 && element("div", { class: "ag-actions" }, play, frame, number),
   );
   dialog.addEventListener("input", draw);
   dialog.addEventListener("keydown", (event) => event.stopPropagation()); // ComfyUI's shortcuts act on the graph.

@@ -44,7 +44,7 @@ export function activeWorkflow() {
     open.set(workflow, { name, path: workflow.path });
     names.set(workflow.path, name);
   }
-  return { id: rootGraph().id, tab: open.get(store?.activeWorkflow)?.name ?? "0" };
+  return { id: rootGraph().id, tab: open.get(store?.activeWorkflow)?.name ?? "0", name: store?.activeWorkflow?.filename ?? "" };
 }
 
 /**
@@ -54,12 +54,14 @@ export function activeWorkflow() {
  */
 export function ownStatuses(state) {
   const { id, tab } = activeWorkflow();
-  return state.nodes.filter(
+  const own = state.nodes.filter(
     (status) =>
       status.tab === tab &&
       (!status.workflow || status.workflow === id) &&
       inherited.get(`${tab} ${status.node}`) !== status.job,
   );
+  // A workflow from an API-format file gets its id only after its first job.
+  return [...new Map(own.map((status) => [`${status.node} ${status.guard}`, status])).values()];
 }
 
 /**
@@ -69,11 +71,12 @@ export function ownStatuses(state) {
  */
 export const disown = (status) => inherited.set(`${status.tab} ${status.node}`, status.job);
 
-/** Tell the server the tab of each job. It takes the mark out again before anything is saved. */
+/** Tell the server the tab and the name of each job. It takes the marks out again before anything is saved. */
 export function markQueuedJobs() {
   const queuePrompt = api.queuePrompt;
   api.queuePrompt = function (number, data, ...rest) {
-    const workflow = data?.workflow && { ...data.workflow, accelguard_tab: activeWorkflow().tab };
+    const { tab, name } = activeWorkflow();
+    const workflow = data?.workflow && { ...data.workflow, accelguard_tab: tab, accelguard_name: name };
     return queuePrompt.call(this, number, workflow ? { ...data, workflow } : data, ...rest);
   };
 }

@@ -1,6 +1,7 @@
 """The steps from a snapshot to the best that its card can run. torch is never among them."""
 
 import ntpath
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,10 +41,11 @@ class Plan:
     machine: Machine
     steps: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what this machine can have, and what is in the way
+    afterwards: list[str] = field(default_factory=list)  # what to turn on then, and what this torch cannot do
 
     def to_json(self) -> dict[str, Any]:
         steps = [{"id": s.id, "title": s.title, "command": s.command(self.machine)} for s in self.steps]
-        data: dict[str, Any] = redact({"schema": 1, "steps": steps, "notes": self.notes})
+        data: dict[str, Any] = redact({"schema": 1, "steps": steps, "notes": self.notes + self.afterwards})
         for step in data["steps"]:
             step["command"] = runnable(f"    {step['command']}").strip()
         data["notes"] = [rewritten(note, runnable) for note in data["notes"]]
@@ -76,6 +78,13 @@ def plan_for(snapshot: Snapshot) -> Plan:
         plan.steps.insert(0, Step("pip", say("setup.add-pip"), ("-m", "ensurepip")))
     if not (plan.steps or plan.notes):
         plan.notes.append(say("setup.complete"))
+    if gpu and gpu.vendor == "nvidia" and any(step.id in ("triton", "sage") for step in plan.steps):
+        cuda = re.search(r"\+cu(\d\d)", plan.machine.torch)
+        plan.afterwards = [
+            say("setup.then-turn-on"),
+            *[say("setup.no-kitchen-kernels", torch=plan.machine.torch)] * bool(cuda and int(cuda[1]) < 13),
+            *[say("setup.no-fp8-compile")] * (gpu.capability < 89),
+        ]
     return plan
 
 

@@ -15,7 +15,10 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-SCRIPT = Path(os.path.abspath(sys.argv[1] if len(sys.argv) > 1 else ""))
+if __name__ != "__main__":
+    raise ImportError("This is only the text of a script. No node, route or command of the pack can run it.")
+
+SCRIPT = Path(os.path.abspath(sys.argv[0]))
 LOCAL = SCRIPT.parent / "accelguard-files"  # A file that is here is not downloaded.
 BACKUPS = Path(sys.prefix, "accelguard-backup")
 SITE = Path(sysconfig.get_path("purelib"))
@@ -36,7 +39,7 @@ def main(plan: dict[str, Any]) -> int:
             if not (backup / "done.json").exists():
                 print("An earlier run was cut short. Putting its changes back first.")
                 restore(backup)
-        if "undo" in sys.argv[2:] or SCRIPT.stem.endswith("-undo"):
+        if "undo" in sys.argv[1:] or SCRIPT.stem.endswith("-undo"):
             undo()
         else:
             set_up(plan)
@@ -86,7 +89,7 @@ def set_up(plan: dict[str, Any]) -> None:
     with contextlib.suppress(OSError):
         undoer = shutil.copy(SCRIPT, SCRIPT.with_stem(f"{SCRIPT.stem}-undo"))
         print(f"To undo this later, start {undoer}")
-    print("Done. Start ComfyUI.")
+    print("Done. Start ComfyUI.", *plan["afterwards"], sep="\n")
 
 
 def undo() -> None:

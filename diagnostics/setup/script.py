@@ -10,10 +10,11 @@ from ..snapshot import Snapshot
 from .plan import Plan
 
 MARK = "AccelGuard set-up script"
-_START = "import sys;exec(open(sys.argv[1],encoding='utf-8').read().partition(chr(10)+'# Python')[2])"
-_WINDOWS = """\
-@echo off
-rem {mark}. Close ComfyUI, and double-click this file.
+# Each head is also a string to Python, which runs the rest of the same file. `-x` skips the first line.
+_WINDOWS = '''\
+@echo off & goto start & rem {mark}. Close ComfyUI, and double-click this file.
+r"""
+:start
 setlocal DisableDelayedExpansion
 chcp 65001 >nul
 set "PYTHON={python}"
@@ -21,7 +22,7 @@ if not exist "%PYTHON%" set "PYTHON=%~dp0python_embeded\\python.exe"
 if not exist "%PYTHON%" set "PYTHON=%~dp0.venv\\Scripts\\python.exe"
 if not exist "%PYTHON%" set "PYTHON=%~dp0venv\\Scripts\\python.exe"
 if not exist "%PYTHON%" goto lost
-"%PYTHON%"{flags} -c "{start}" "%~f0" %*
+"%PYTHON%"{flags} -x "%~f0" %*
 set "STATUS=%ERRORLEVEL%"
 pause
 exit /b %STATUS%
@@ -30,11 +31,15 @@ echo ComfyUI's Python was not found. Move this file beside python_embeded, .venv
 pause
 exit /b 2
 """
-_POSIX = """\
+'''
+_POSIX = '''\
 #!/bin/sh
 # {mark}. Close ComfyUI, and run this file with sh.
-exec {python}{flags} -c "{start}" "$0" "$@"
+""":"
+{python}{flags} "$0" "$@"
+exit
 """
+'''
 
 
 def file_name(plan: Plan) -> str:
@@ -49,12 +54,12 @@ def script_for(plan: Plan, snapshot: Snapshot) -> str:
         mark=MARK,
         python=(_for_cmd if windows else _for_sh)(machine.python),
         flags=" -s" * (machine.python_kind == "portable"),
-        start=_START,
     )
     home = next((step.arguments[-1] for step in plan.steps if step.id == "python-headers" and windows), "")
     data = {
         "steps": [vars(step) for step in plan.steps],
         "notes": plan.notes,
+        "afterwards": plan.afterwards,
         "torch": machine.torch,
         "pack": snapshot.pack or str(child.ROOT),
         "folders": [ntpath.join(home, name) for name in ("include", "libs") if home],

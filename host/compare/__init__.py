@@ -5,17 +5,19 @@ import uuid
 from typing import Any
 
 import comfy.model_management
+from comfy.cli_args import args
 from server import PromptServer
 
-from ... import shield
 from ...diagnostics import comparison
 from ...diagnostics.comparison import Variant
 from ...diagnostics.report import status_as_data
 from ...faults import InputError, join, lines_of, say
 from ...store import settings
 from ..jobs import prompts
+from ..jobs.graph import Graph
 from ..jobs.side_work import SideWork
 from ..patches import patches
+from ..prestartup import prestartup
 from . import graphs, pictures, run
 
 _USES = {"plain": (), "attention": ("attention",), "compiled": ("attention", "compile")}
@@ -26,22 +28,33 @@ class Comparer(SideWork):
     def __init__(self) -> None:
         super().__init__(id="", state="idle")
 
-    def start(self, prompt: Any = None, dry_run: bool = False) -> dict[str, Any]:
+    def start(
+        self, prompt: Any = None, dry_run: bool = False, name: str = "", tab: str = ""
+    ) -> dict[str, Any]:
+        """`name` and `tab` tell the page which workflow it was."""
+        if not settings.in_force()["enabled"]:
+            raise InputError(say("compare.pack-off"))
         graphs.prepared(prompt)
         # Other packs fill in wildcards and seeds here. It is done once, so that every run gets the same.
         hooked = prompt if dry_run else PromptServer.instance.trigger_on_prompt({"prompt": prompt})["prompt"]
         graph = graphs.prepared(hooked)
         run.validate(graph)
-        order = [*_USES] * graphs.rounds(graph)
+        order, on = [*_USES] * graphs.rounds(graph), settings.in_force()
+        obstacles = graphs.obstacles(graph, on["shield"] and prestartup.raised, args.use_sage_attention)
+        others = graphs.left_out(hooked, graph)
+        notes = [*obstacles, *[say("compare.one-branch", samplers=", ".join(others))] * bool(others)]
         if dry_run:
-            return {"runs": len(order)}
+            return {"runs": len(order), **({"notes": notes} if notes else {})}
         started = {"id": uuid.uuid4().hex, "runs": len(order)}
         progress = {"run": 1, "name": order[0], "share": None}
-        if not self.begin(lambda: self._compare(graph, order), progress=progress, **started):
+        work = functools.partial(self._compare, graph, order, name[:100], notes, advises=not obstacles)
+        if not self.begin(work, progress=progress, name=name[:100], tab=tab[:100], **started):
             raise InputError(say("compare.running"))
         return started
 
-    def _compare(self, graph: graphs.Graph, order: list[str]) -> dict[str, Any]:
+    def _compare(
+        self, graph: Graph, order: list[str], title: str, notes: list[str], advises: bool
+    ) -> dict[str, Any]:
         variants, switches = {name: Variant(name) for name in _USES}, settings.read()
         theirs: set[str] = set()  # what other code turns on, as the plain run shows
         patches.for_a_node()
@@ -56,12 +69,11 @@ class Comparer(SideWork):
         plain, *others = variants.values()
         for one in others:
             one.psnr = pictures.psnr(plain.images, one.images)
-        result = comparison.judge(plain, *others)
+        result: dict[str, Any] = comparison.judge(plain, others[0], others[1], advises) | {"name": title}
         device = comfy.model_management.get_torch_device()
         result["device"] = comfy.model_management.get_torch_device_name(device).split(" : ")[0]
         result["memory"] = "VRAM" if device.type in ("cuda", "xpu") else "RAM"
-        result["notes"] = [say("compare.shield-off")] * (not shield.is_on())
-        result["notes"] += [say("compare.no-picture")] * (not plain.images)
+        result["notes"] = notes + [say("compare.no-picture")] * (not plain.images)
         result["recommendation"] |= _changes(graph, result["recommendation"]["use"], theirs)
         return result | {"markdown": comparison.as_markdown(result)}
 
@@ -79,19 +91,19 @@ def _add_statuses(variant: Variant, job: prompts.Prompt) -> None:
     variant.findings = list({found["id"]: found for one in statuses for found in one["findings"]}.values())
 
 
-def _changes(graph: graphs.Graph, use: dict[str, bool], theirs: set[str]) -> dict[str, Any]:
+def _changes(graph: Graph, use: dict[str, bool], theirs: set[str]) -> dict[str, Any]:
     """What applies the recommendation: switches to set, nodes to bypass, and what is left to the user."""
     on, fixed = settings.read(), settings.fixed()
-    switches, bypass, by_hand = {}, [], []
+    needed, bypass, keep, by_hand = {}, list[str](), list[str](), []
     for name, wanted in use.items():
-        nodes = graphs.accelerating(graph, name)
-        if wanted != on[name] and not (wanted and (nodes or name in theirs)):
-            switches[name] = wanted
-        if not wanted:
-            bypass += nodes
-            if name in theirs and not nodes:
-                by_hand.append(say("compare.their-sage" if name == "attention" else "compare.their-compile"))
-    if switches.keys() & fixed.keys():
+        nodes = graphs.to_bypass(graph, name)
+        if not (wanted and (nodes or name in theirs)):
+            needed[name] = wanted
+        (keep if wanted else bypass).extend(nodes)
+        if not wanted and name in theirs and not nodes:
+            by_hand.append(say("compare.their-sage" if name == "attention" else "compare.their-compile"))
+    if any(fixed.get(name, wanted) != wanted for name, wanted in needed.items()):
         by_hand.append(say("settings.fixed", variable=settings.EVERYWHERE))
-    free = {name: wanted for name, wanted in switches.items() if name not in fixed}
-    return {"switches": free, "bypass": bypass, "by_hand": by_hand}
+    free = {name: wanted for name, wanted in needed.items() if name not in fixed}
+    switches = {name: wanted for name, wanted in free.items() if wanted != on[name]}
+    return {"switches": switches, "needs": free, "bypass": bypass, "keep": keep, "by_hand": by_hand}

@@ -14,10 +14,11 @@ import psutil
 import torch
 from server import PromptServer
 
-from ...diagnostics.comparison import Variant
+from ...diagnostics.comparison import LABELS, Variant
 from ...diagnostics.report.redact import redact
 from ...faults import InputError, say
 from ..jobs import prompts, typed_text
+from ..jobs.graph import refusal
 from ..jobs.side_work import CancelledError
 from . import graphs
 from .clock import Clock, one_off
@@ -27,9 +28,9 @@ log = logging.getLogger("accelguard")
 
 def validate(graph: graphs.Graph) -> None:
     checking = execution.validate_prompt(uuid.uuid4().hex, graph, None)
-    valid, error, *_ = asyncio.run_coroutine_threadsafe(checking, PromptServer.instance.loop).result()
+    valid, error, _, by_node = asyncio.run_coroutine_threadsafe(checking, PromptServer.instance.loop).result()
     if not valid:
-        why = redact(f"{error['message']}. {error['details']}")
+        why = redact(refusal(graph, by_node) or f"{error['message']}. {error['details']}")
         raise InputError(say("compare.refused", why=why[:470]))
 
 
@@ -62,7 +63,8 @@ def measure(
     if failure := job.events.get("execution_error"):
         message = typed_text.of_error(job, failure).cut(str(failure.get("exception_message"))[:1000])
         said = " ".join(message.split())[:300]
-        raise InputError(say("compare.failed-in", node=str(failure.get("node_type")), error=said))
+        where = f"{failure.get('node_type')} #{failure.get('node_id')}"
+        raise InputError(say("compare.failed-in", run=LABELS[variant.name], node=where, error=said))
     _add_times(variant, job, clock)
     variant.peak_bytes = max(variant.peak_bytes, memory.peak())
     variant.images = history["outputs"].get(graphs.OUTPUT, {}).get("images", [])
@@ -73,6 +75,7 @@ def _add_times(variant: Variant, job: prompts.Prompt, clock: Clock) -> None:
     began, ended = (job.events[f"execution_{event}"]["timestamp"] for event in ("start", "success"))
     seconds, earlier_runs = (ended - began) / 1000, len(variant.seconds)
     variant.seconds.append(seconds)
+    variant.other_load = max(variant.other_load, statistics.fmean(clock.loads or [0]))
     variant.steps |= {(earlier_runs, *key): took for key, took in clock.steps.items()}
     if not earlier_runs:
         stepping = sum(

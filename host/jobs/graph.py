@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ import nodes
 Graph = dict[str, Any]
 
 RESULTS = {"LATENT", "IMAGE", "VIDEO", "AUDIO", "*"}
+_TURNS_ON = {"attention": "Sage|FlashAtt|SparseAtt|AttentionBackend", "compile": "Compile"}
 
 
 def inside(value: Any, *keys: str) -> dict[str, Any]:
@@ -57,6 +59,13 @@ def ancestors(graph: Graph, keys: Iterable[str]) -> set[str]:
 def is_sampler(graph: Graph, key: str) -> bool:
     counts = {"steps", "sigmas", "num_inference_steps"} & inside(graph, key, "inputs").keys()
     return bool(counts and RESULTS.intersection(gives(graph, key)))
+
+
+def accelerating(graph: Graph, guard: str, keys: Iterable[str]) -> list[str]:
+    """Those of other packs' nodes that turn this on, by their names."""
+    named = _TURNS_ON.get(guard, "$^")
+    types = {key: type_of(graph, key) for key in keys}
+    return [key for key in types if re.search(named, types[key]) and not types[key].startswith("AccelGuard")]
 
 
 def texts(graph: Graph, keys: Iterable[str]) -> list[str]:

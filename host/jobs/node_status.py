@@ -30,8 +30,8 @@ def host_for(node: str, is_own: bool = True) -> Host:
             records.save(job)
         # The pack's page draws the status itself. The frontend would add this text below it, and would
         # also put it on whatever node has this id in the workflow that is on view.
-        if is_own and not job.tab:
-            PromptServer.instance.send_progress_text(node_text(status), node, job.client or None)
+        if is_own and job.client and not job.tab:
+            PromptServer.instance.send_progress_text(node_text(status), node, job.client)
         announce()
 
     check_cancel = (

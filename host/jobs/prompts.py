@@ -61,6 +61,7 @@ class Prompt(Job):
     models: dict[str, list[int]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # why it failed, or was slower than before
     summed_up: dict[str, Any] = field(default_factory=dict)  # further fields of its record, once it has ended
+    _sources: dict[tuple[str, str], str] = field(default_factory=dict, repr=False)
     _signatures: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
@@ -76,6 +77,13 @@ class Prompt(Job):
 
     def type_of(self, node: str) -> str:
         return graphs.type_of(self.graph, node)
+
+    def source_of(self, node: str, guard: str) -> str:
+        """The other pack's node that has turned this accelerator on for that one."""
+        if (node, guard) not in self._sources:
+            before = graphs.ancestors(self.graph, [node]) - {node}
+            self._sources[node, guard] = min(graphs.accelerating(self.graph, guard, before), default="")
+        return self._sources[node, guard]
 
     def _sign(self, node: str) -> str:
         if node not in self._signatures:
@@ -125,6 +133,10 @@ parts, running = _own.parts, _own.running
 def node_types() -> str:
     nodes = running().graph.values()
     return " ".join(sorted({str(node.get("class_type")) for node in nodes if isinstance(node, dict)}))
+
+
+def is_enabled() -> bool:
+    return running().on.get("enabled", True)
 
 
 def any_waiting() -> bool:

@@ -62,6 +62,11 @@ def _record(job: Prompt) -> dict[str, Any]:
 
     guards = [
         {"node": node[:100], "node_type": job.type_of(node)[:100], **status_as_data(status)}
+        | (
+            {"source": source, "source_type": job.type_of(source)}
+            if (source := job.source_of(node, guard))
+            else {}
+        )
         for (node, guard), status in list(job.statuses.items())
         if guard != "diagnostics"
     ]

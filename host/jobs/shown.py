@@ -22,6 +22,8 @@ class Shown:
     users: frozenset[str | None]  # signatures of the nodes that ran the guard, such as samplers
     part: str = "ran"  # in that job; or "cached", or "unused". Then the status is an earlier job's.
     is_own: bool = True  # else it is another pack's or ComfyUI's node, in which a guard was at work
+    source: str = ""  # then, the node that turned the accelerator on, if one did
+    began: float = 0.0  # its job
 
 
 class ShownStatuses:
@@ -40,7 +42,9 @@ class ShownStatuses:
             before = self._latest.get((job.workflow, job.tab, node, status.guard))
             before = before if before and before.job == job.id else None
             users = (before.users if before else frozenset()) | ({job.signature(user)} if user else set())
-            self._put(Shown(job.workflow, job.tab, node, job.id, time.time(), status, users, is_own=is_own))
+            source = "" if is_own else job.source_of(node, status.guard)
+            place = job.workflow, job.tab, node, job.id, time.time()
+            self._put(Shown(*place, status, users, is_own=is_own, source=source, began=job.began))
         return before is None
 
     def close(self, job: Prompt) -> None:

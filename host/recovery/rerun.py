@@ -1,5 +1,6 @@
 """Run a node again with a cure, when it has failed with a fault that has one."""
 
+import logging
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
@@ -51,6 +52,10 @@ async def cured(
             else:
                 _worked(cause, used)
                 return result
+    except Exception as error:
+        if ends_the_job(error):
+            raise
+        logging.getLogger("accelguard").warning("AccelGuard: a cure could not be applied.", exc_info=True)
     finally:
         remembered.set_flags(before | remembered.lasting())
     if used:

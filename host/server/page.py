@@ -17,7 +17,7 @@ from ...diagnostics.report import as_data, as_markdown, findings_as_data, status
 from ...diagnostics.report.redact import redact
 from ...diagnostics.setup import plan, script
 from ...diagnostics.snapshot import Snapshot
-from ...faults import Finding, InputError, say
+from ...faults import Finding, InputError, finding, say
 from ...runtime import background
 from ...runtime.status import Status
 from ...store import jobs, journal, savings, settings, verdicts
@@ -48,7 +48,7 @@ class Page:
         return {
             "schema": 1,
             "start": self._start,
-            "nodes": list(map(_node, node_status.shown.all())),
+            "nodes": [_node(_after_its_builds(one)) for one in node_status.shown.all()],
             "failures": list(map(_failure, failures.standing())),
             "crashes": findings_as_data(self._crashes(records.recorder.changes)),
             "startup": findings_as_data(prestartup.findings),
@@ -64,6 +64,7 @@ class Page:
                 "progress": check.get("progress") and redact(check["progress"]),
                 "result": result and result.shown,
                 "error": check.get("error", ""),
+                "cancelled": check.get("state") == "cancelled",
             },
         }
 
@@ -187,12 +188,37 @@ def _settings() -> dict[str, Any]:
     return {"on": settings.read(), "fixed": list(settings.fixed()), "needs_restart": needs_restart}
 
 
+def _after_its_builds(one: Shown) -> Shown:
+    """A job may end before the code that it asked for has been built, or has failed to be."""
+    is_waiting = one.status.figures.get("pending_blocks") and one.status.state != "busy"
+    if not is_waiting or any(task.lane == "compile" for task in background.unfinished()):
+        return one
+    when, verdict = background.failures.get("compile", (0.0, None))
+    return (
+        _told_of_builds(one, verdict.fault, verdict.evidence)
+        if verdict and when > one.began
+        else _told_of_builds(one)
+    )
+
+
+@functools.lru_cache(KEPT)
+def _told_of_builds(one: Shown, fault: str = "", evidence: str = "") -> Shown:
+    status = one.status
+    found = (finding(fault, evidence, severity="warning"),) if fault else ()
+    summary = say("compile.build-failed" if fault else "compile.build-ended")
+    figures = status.figures | {"pending_blocks": 0, "built_since": not fault}
+    return replace(
+        one, status=replace(status, summary=summary, findings=(*found, *status.findings), figures=figures)
+    )
+
+
 # The page asks after every sampling step, so each record is redacted only once.
 @functools.lru_cache(2 * KEPT)
 def _node(one: Shown) -> dict[str, Any]:
     status = Status(one.status.guard, "off", say("job.not-used")) if one.part == "unused" else one.status
     place = {
-        name: getattr(one, name) for name in ("workflow", "tab", "node", "job", "time", "part", "is_own")
+        name: getattr(one, name)
+        for name in ("workflow", "tab", "node", "job", "time", "part", "is_own", "source")
     }
     return place | status_as_data(status)
 

@@ -30,11 +30,12 @@ class Route(NamedTuple):
 
 
 _SWITCHES = dict.fromkeys(settings.DEFAULTS, bool)
+_COMPARISON = {"prompt": dict, "dry_run": bool, "name": str, "tab": str}
 ROUTES = {
     ("GET", "state"): Route("state"),
     ("GET", "report"): Route("bug_report", slow=True),
-    ("GET", "jobs"): Route("recorded_jobs", dict.fromkeys(("limit", *jobs.FILTERS), str), slow=True),
-    ("GET", "jobs/{job}"): Route("recorded_job", slow=True),
+    ("GET", "jobs"): Route("recorded_jobs", dict.fromkeys(("limit", *jobs.FILTERS), str)),
+    ("GET", "jobs/{job}"): Route("recorded_job"),
     ("GET", "savings"): Route("savings", slow=True),
     ("POST", "resume"): Route("offers.resume", {"job": str}, slow=True),
     ("POST", "discard"): Route("offers.discard", {"job": str}, slow=True),
@@ -46,7 +47,7 @@ ROUTES = {
     ("POST", "forget"): Route("forget"),
     ("POST", "settings"): Route("change_settings", _SWITCHES),
     ("POST", "explain"): Route("explain_log", {"text": str}, True, MAX_LOG_BYTES, (_JSON, _BYTES)),
-    ("POST", "compare"): Route("comparer.start", {"prompt": dict, "dry_run": bool}, True, MAX_LOG_BYTES),
+    ("POST", "compare"): Route("comparer.start", _COMPARISON, True, MAX_LOG_BYTES),
     ("GET", "compare"): Route("comparison"),
     ("POST", "compare/cancel"): Route("comparer.cancel"),
 }

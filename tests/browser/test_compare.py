@@ -6,6 +6,7 @@ import urllib.error
 
 import pytest
 import torch
+from PIL import Image
 from playwright.sync_api import expect
 
 from support import browser
@@ -87,6 +88,7 @@ def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy,
         expect(viewer).to_contain_text(caption)
         seen[view] = viewer.locator("canvas").evaluate(brightest)
     assert 0 < seen["difference"] < seen["slider"]
+    expect(viewer.locator("output")).to_have_text("1 / 5")
     viewer.get_by_role("button", name="Close").click()
     box.get_by_role("button", name="Copy as Markdown").click()
     expect(box).to_contain_text("Copied")
@@ -95,9 +97,32 @@ def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy,
     assert page.js("async () => (await app.graphToPrompt()).output") == workflow
     assert not list((comfy.base / "output").glob("mine*")) and comfy.get("/history") == {}
     assert comfy.get("/accelguard/jobs") == {"jobs": []}
-    box.get_by_role("button", name="Apply").click()
-    expect(box).to_contain_text("Applied.")
-    assert page.js("() => app.graph.findNodesByType('AccelGuardAttention')[0].mode") == 4
+    assert 'against the run "Plain"' in result["recommendation"]["text"]
+
+    def mode():
+        return page.js("() => app.graph.findNodesByType('AccelGuardAttention')[0].mode")
+
+    def switch():
+        return comfy.get("/accelguard/state")["settings"]["on"]["attention"]
+
+    comfy.post("/accelguard/settings", {"attention": True})
+    page.tab.wait_for_timeout(1500)  # for the frontend to store its draft
+    page.reload()
+    page.open_panel()
+    expect(box).to_contain_text("Result for mine")
+    expect(box.locator("li")).to_contain_text(
+        ["Bypass AccelGuard Attention #4", "Turn off “Accelerate every model: fast"]
+    )
+    for undo in (box.get_by_role("button", name="Undo").click, lambda: page.command("Comfy.Undo")):
+        box.get_by_role("button", name="Apply").click()
+        expect(box).to_contain_text("Applied.")
+        assert (mode(), switch()) == (4, False)
+        undo()
+        expect(box).to_contain_text("All is as it was.")
+        assert (mode(), switch()) == (0, True)
+    comfy.post("/accelguard/settings", {"attention": False})
+    page.open_prompt(video(), "another")
+    expect(box.locator(".ag-apply")).to_have_text("Open mine to apply this.")
     assert page.errors == []
     page.context.close()
 
@@ -146,5 +171,53 @@ def test_a_cancel_a_failure_and_what_cannot_be_compared(comfy):
             ended(comfy)["state"] == "cancelled" and comfy.get("/prompt")["exec_info"]["queue_remaining"] == 0
         )
     comfy.post("/accelguard/compare", {"prompt": video({"bad": node("TestQuotingError", text="this")})})
-    assert ended(comfy)["error"] == "The workflow failed in KSampler: cannot draw <text>"
+    assert ended(comfy)["error"] == 'The run "Plain" failed in KSampler #sampler: cannot draw <text>'
     comfy.finish(video(steps=1))
+
+
+def test_the_page_tells_before_the_runs_what_they_cannot_show_and_saves_nothing(comfy, chromium):
+    page = browser.Page(chromium, comfy.url)
+    page.open_panel()
+    box = page.panel.locator(".ag-compare")
+
+    def offer(graph, name):
+        page.open_prompt(graph, name)
+        page.tab.wait_for_timeout(400)
+        box.get_by_role("button", name="Compare this workflow").click()
+
+    missing = video()
+    missing["loader"]["inputs"]["unet_name"] = "absent.safetensors"
+    offer(missing, "missing")
+    expect(box).to_contain_text("UNETLoader #1, unet_name: Value not in list")
+    page.open_prompt(video(), "healthy")
+    expect(box).not_to_contain_text("refuses")
+
+    comfy.post("/accelguard/settings", {"shield": False})
+    offer(video({"theirs": node("TorchCompileModel", backend="inductor")}), "unshielded")
+    expect(box).to_contain_text("The shield is off")
+    comfy.post("/accelguard/settings", {"shield": True})
+    compiled_vae = video() | {"compiled": node("CompileVAEInPlace", vae=["vae", 0])}
+    compiled_vae["decode"]["inputs"]["vae"] = ["compiled", 0]
+    offer(compiled_vae, "vae")
+    expect(box).to_contain_text("A node compiles the VAE")
+
+    graph = video(steps=1)
+    graph["first"] = node("SaveAndHandOn", images=["decode", 0], filename_prefix="first")
+    graph["quiet"] = node("WritesUnannounced", images=["first", 0])
+    graph["larger"] = node("ImageScaleBy", image=["quiet", 0], upscale_method="area", scale_by=2.0)
+    graph["save"]["inputs"]["images"] = ["larger", 0]
+    graph["other"] = graph["sampler"] | {"inputs": graph["sampler"]["inputs"] | {"seed": 5}}
+    graph["other save"] = node("SaveLatent", samples=["other", 0], filename_prefix="other")
+    before = set((comfy.base / "output").rglob("*"))
+    offer(graph, "one step")
+    expect(box).to_contain_text("a first step cannot be timed")
+    expect(box).to_contain_text("Left out: KSampler #11")
+    page.js("() => (app.graph.findNodesByType('ImageScaleBy')[0].widgets[1].value = 3)")
+    box.get_by_role("button", name="Start 6 runs").click()
+    expect(box.locator(".ag-advice")).to_have_text("These runs give no ground for advice.")
+    expect(box.locator("[data-run=attention]")).to_contain_text("was not in use")
+    assert not box.get_by_role("button", name="Apply").count() and "how it runs now" not in box.text_content()
+    (picture, *_) = ended(comfy)["result"]["runs"][0]["images"]
+    assert Image.open(comfy.base / "temp" / picture["filename"]).width == 3 * 128
+    assert set((comfy.base / "output").rglob("*")) == before and page.errors == []
+    page.context.close()

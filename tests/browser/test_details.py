@@ -109,10 +109,10 @@ def test_an_old_error_goes_and_a_double_click_starts_one_check(page, server):
     page.errors.clear()  # The browser logs the request.
     server.post("/accelguard/settings", {"vae": False})
     expect(page.panel.locator(".ag-message")).to_be_empty()
-    page.panel.get_by_role("button", name="Check again").dblclick(delay=150)
+    page.panel.get_by_role("button", name="Check this machine").dblclick(delay=150)
     expect(page.panel.locator(".ag-progress")).to_contain_text("Trial 2")
     page.panel.get_by_role("button", name="Cancel the check").click()
-    expect(page.panel.get_by_role("button", name="Check again")).to_be_visible()
+    expect(page.panel.get_by_role("button", name="Check this machine")).to_be_visible()
 
 
 def test_the_bug_report_has_each_fault_once_with_comfyuis_version_and_the_node(page, server):

@@ -131,10 +131,10 @@ def test_a_redrawn_finding_keeps_its_button_until_the_fix_changes(shared_page):
 def test_a_check_shows_progress_and_can_be_cancelled_and_the_report_is_copied(page):
     page.open_panel()
     expect(page.panel.locator(".ag-machine")).to_contain_text("This machine")
-    page.panel.get_by_role("button", name="Check again").click()
+    page.panel.get_by_role("button", name="Check this machine").click()
     expect(page.panel.locator(".ag-progress")).to_contain_text("Trial ")
     page.panel.get_by_role("button", name="Cancel the check").click()
-    expect(page.panel.get_by_role("button", name="Check again")).to_be_visible()
+    expect(page.panel.get_by_role("button", name="Check this machine")).to_be_visible()
 
     # As over plain HTTP on a home network.
     page.js("() => { navigator.clipboard.writeText = undefined }")

@@ -1,12 +1,17 @@
 """The records of jobs on disk, and `accelguard jobs`."""
 
 import json
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
 from accelguard import cli
 from accelguard.faults import finding
-from accelguard.store import jobs
+from accelguard.store import jobs, scratch
+from support.comfy import PACK
 
 
 def record(number, *findings, guards=1, job=None):
@@ -55,3 +60,32 @@ def test_the_command_says_which_fell_back_and_a_clients_id_stays_text(home, caps
     assert cli.main(["jobs", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {"jobs": saved}
     assert [path.name for path in home.iterdir()] == ["jobs"]
+
+
+def test_a_reader_that_has_seen_enough_causes_no_traceback():
+    jobs.save(
+        *(
+            {"job": "x" * 200 + str(n), "time": n, "state": "off", "outcome": "died", "guards": []}
+            for n in range(900)
+        )
+    )
+    done = subprocess.run(
+        f"{sys.executable} {PACK} jobs | head -1", shell=True, capture_output=True, text=True
+    )
+    assert " died, off." in done.stdout and done.stderr == ""
+
+
+def test_a_temporary_folder_goes_at_the_start_after_a_kill(tmp_path, monkeypatch):
+    code = "from accelguard.store import scratch; print(scratch.folder(), flush=True); input()"
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=-1, stdout=-1, text=True, cwd=tmp_path
+    ) as child:
+        folder = Path(child.stdout.readline().strip())
+        time.sleep(1.1)
+        scratch.sweep()
+        assert folder.is_dir()
+        child.kill()
+    scratch.sweep()
+    assert not folder.parent.exists()

@@ -221,10 +221,11 @@ class Page:
         assert job["end"] == "success", job
         return job
 
-    def open_panel(self):
+    def open_panel(self, tools=True):
         if not self.panel.count():
             self.tab.locator(".side-bar-button:has(.pi-shield)").click()
         self.panel.wait_for()
+        self.js("(open) => document.querySelectorAll('.ag-tool').forEach((one) => (one.open = open))", tools)
 
     def node(self, guard):
         return self.tab.locator(f".ag-node[data-guard={guard}]:visible")

@@ -100,6 +100,18 @@ def checkpoints(comfy, wide=False):
     return target
 
 
+def repository_in(parent):
+    """The files as they stand, committed afresh under another folder name."""
+    folder = parent / "ComfyUI-AccelGuard"
+    left_out = shutil.ignore_patterns(".*", "node_modules", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(PACK, folder, ignore=left_out)
+    shutil.copy(PACK / ".comfyignore", folder)
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "test")):
+        subprocess.run(["git", *command], cwd=folder, check=True)
+    return folder
+
+
 def link(source, target):
     try:
         target.symlink_to(source, target_is_directory=True)
@@ -134,7 +146,7 @@ class Job:
 class Comfy:
     """A server in `base`. Its state folder, `home`, and its files outlive a restart."""
 
-    def __init__(self, base, *, comfy=None, env=None, path=(), packs=(), args=(), gpu=False):
+    def __init__(self, base, *, comfy=None, env=None, path=(), packs=(), args=(), gpu=False, ours=PACK):
         self.comfy = comfy or find_comfy()
         self.base, self.args = Path(base), [*args, *([] if gpu else ["--cpu"])]
         self.home, self.log_file = self.base / "accelguard-home", self.base / "server.log"
@@ -147,7 +159,7 @@ class Comfy:
         }
         (self.base / "custom_nodes").mkdir(parents=True)
         link(checkpoints(self.comfy, gpu), self.base / "models")
-        link(PACK, self.base / "custom_nodes/accelguard")
+        link(ours, self.base / "custom_nodes/accelguard")
         for pack in (SUPPORT / "test_nodes", *map(Path, packs)):
             link(pack, self.base / "custom_nodes" / pack.name)
 

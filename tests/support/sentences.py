@@ -45,7 +45,7 @@ _ADVICE = ("fix", "impact", "title", "elsewhere")
 # Whatever these are given is shown, even if it is no whole sentence. By name: the argument's place.
 _SHOWN = {"Reason": 1, "remark": 0, "progress": 0, "Status": 2, "Question": 1, "Step": 1, "Check": 0}
 _FOR_PROGRAMMERS = re.compile(
-    r"(?:Value|Type|Import|Arithmetic|Input|Runtime)Error|\b(?:log|logging|details)\b|^re\.|^print"
+    r"(?:Value|Type|Import|Arithmetic|Input|Runtime|Lookup)Error|\b(?:log|logging|details)\b|^re\.|^print"
 )
 
 

@@ -1,7 +1,6 @@
 export const en = {
-  guards: { attention: "Attention", compile: "Compile", vae: "VAE", sampler: "Sampler", recovery: "Recovery", diagnostics: "Diagnostics" },
+  guards: { attention: "Attention", compile: "Compile", vae: "VAE", sampler: "Sampler", recovery: "Recovery", watch: "Speed", diagnostics: "Diagnostics" },
   states: { idle: "Not run yet", busy: "Running", working: "Working", degraded: "Degraded", off: "Off" },
-  outcomes: { stopped: "Stopped", failed: "Failed", cancelled: "Cancelled", unfinished: "Not finished" },
   unverified: "Unverified",
   unused: "Not used in the last job",
   fromCache: "From an earlier job, whose result ComfyUI used again.",
@@ -28,25 +27,25 @@ export const en = {
   /** @param {string} step */
   vaeStep: (step) => step,
 
-  everyWorkflow: "Every workflow",
   switches: {
-    shield: "Shield: guard Sage and torch.compile, whoever turned them on",
+    shield: "Shield: guard acceleration, whoever turned it on, and cure nodes that fail",
     attention: "Accelerate every model: fast attention",
     compile: "Accelerate every model: compile",
     vae: "Guard every VAE",
+    enabled: "AccelGuard is on",
+    resume: "Keep the queue and long jobs' steps on disk, to resume after a crash",
+    restart: "Restart ComfyUI and resume by itself when the GPU is lost",
   },
-  nodesWin: "A node in the workflow wins over these. Saved workflows do not change.",
+  nodesWin: "A node in the workflow wins over these. Saved workflows and jobs that are already queued do not change.",
   needsRestart: "Restart ComfyUI to raise the shield.",
   fixedByVariable: "An environment variable decides the greyed switches.",
   notSaved: "This could not be saved, and lasts until ComfyUI restarts.",
   guarded: "Guarded",
   atStart: "ComfyUI's start",
   outsideAJob: "Outside a job",
-  startedWithout: "ComfyUI has started without SageAttention.",
   /** @param {string} node */
   inNode: (node) => `Node #${node}`,
 
-  findings: "Findings",
   noProblem: "No problem found",
   noneSoFar: "None so far",
   evidence: "Evidence",
@@ -94,11 +93,7 @@ export const en = {
   apart: { loading: "Loading and other nodes", trial: "Trials", compile: "Compiling" },
   recommendation: "Recommendation",
   alreadySo: "That is how it runs now.",
-  setsSwitches: "Applying it changes the switches below, which hold for every workflow.",
   apply: "Apply",
-  /** @param {number} nodes */
-  applied: (nodes) => (nodes ? `Applied. Nodes bypassed: ${nodes}.` : "Applied."),
-  otherWorkflow: "This result is for another workflow, or from before a reload. Open that one, or compare again.",
   copyMarkdown: "Copy as Markdown",
   showPictures: "Show the pictures",
   view: "View",
@@ -112,7 +107,7 @@ export const en = {
   close: "Close",
   picturesGone: "ComfyUI has deleted these previews.",
 
-  checkAgain: "Check again",
+  checkMachine: "Check this machine",
   cancelCheck: "Cancel the check",
   checking: "Checking…",
   /** @type {(number: number, total: number, step: string) => string} */
@@ -121,8 +116,8 @@ export const en = {
   checkFailed: "The check failed",
   /** @type {(time: string, passed: number, all: number) => string} */
   checkedAt: (time, passed, all) => `Checked at ${time}: ${passed} of ${all} checks passed.`,
-  onlyFacts: "Only versions and files were read. “Check again” also tries the compilers and kernels.",
-  thisMachine: "This machine",
+  onlyFacts: "Only versions and files were read. “Check this machine” also tries the compilers and kernels.",
+  thisMachine: "Versions and checks",
   copyReport: "Copy bug report",
   reportCopied: "Copied, with user names, home folders and tokens taken out.",
   copyByHand: "The browser did not allow copying. Select the report here:",
@@ -130,7 +125,6 @@ export const en = {
   /** @param {number} count */
   forgotten: (count) => `Remembered results forgotten: ${count}. The next job tries everything again.`,
 
-  lastRun: "Last run",
   callsByKernel: "Calls by kernel",
   exact: "Exact attention",
   fastKernels: "Fast kernels",
@@ -157,9 +151,6 @@ export const en = {
   jobs: "Jobs",
   fellBack: "Fell back",
   partlyBroken: "Partly broken",
-  /** @type {(all: number, troubled: number, cut: boolean) => string} */
-  jobCount: (all, troubled, cut) =>
-    `On record: ${all}. Fell back or failed: ${troubled}.${cut ? " Those and the latest are listed." : ""}`,
 
   explainLog: "Explain a log",
   pasteHere: "Paste an error or a console log, or drop a file here.",
@@ -179,4 +170,72 @@ export const en = {
   foundBy: (guard) => `The ${guard} guard caught it.`,
   foundInResult: "It was found in the sampler's result.",
   fixIsInTab: "The fix is in the sidebar, under the shield icon.",
+
+  questions: { now: "Is my job all right?", todo: "What should I do?", done: "What did AccelGuard do for me?" },
+  folds: { figures: "Figures of the last run", switches: "Switches", machine: "This machine and its set-up" },
+  outcomes: {
+    finished: "Finished",
+    running: "Running",
+    stopped: "Stopped",
+    failed: "Failed",
+    cancelled: "Cancelled",
+    died: "ComfyUI ended in it",
+    unfinished: "ComfyUI ended in it",
+  },
+  isOff: "AccelGuard is off. Jobs run as they would without it.",
+  noJobYet: "No job has run yet.",
+  unnamed: "From the API",
+  /** @type {(node: string, step: number, steps: number) => string} */
+  place: (node, step, steps) => (steps ? `In ${node}, after step ${step} of ${steps}` : `In ${node}`),
+  /** @param {number} count */
+  interrupted: (count) => `Interrupted or still waiting when ComfyUI ended: ${count}. Nothing starts by itself.`,
+  waited: "Had not begun",
+  resume: "Resume",
+  resumeAnyway: "Resume it anyway",
+  discard: "Discard",
+  restartFirst: "The GPU was lost. Restart ComfyUI, and these jobs can be resumed.",
+  savings: { jobs_rescued: "Jobs rescued", steps_kept: "Steps not redone", layers_repaired: "Layers repaired" },
+  cures: "Cures that are remembered",
+  details: "Details",
+  gettingReady: "Getting ready",
+  meaning: {
+    allFast: "Fast attention did all the work, and passed its checks. Nothing needs doing.",
+    /** @param {number} share */
+    partFast: (share) => `Fast attention did ${share}% of the calls, and ordinary attention the rest. That is fine.`,
+    noneFast: "Ordinary attention ran, so the result is right and no faster. The details say why.",
+    compiled: "The model ran compiled. Nothing needs doing.",
+    compiling: "The model is being compiled in the background. The job does not wait, and later steps or jobs gain.",
+    built: "Compiling has ended since. The next job uses it.",
+  },
+  /** @param {number} step */
+  tookOver: (step) => `Compiled code took over at step ${step}.`,
+  /** @type {(all: number, troubled: number) => string} */
+  jobCount: (all, troubled) => `Of the last ${all} jobs, fell back or failed: ${troubled}.`,
+  /** @type {(node: string, how: string) => string} */
+  sampledWith: (node, how) => `${node}: ${how || "not accelerated"}`,
+  phases: { loading: "Loading", encoding: "Encoding", sampling: "Sampling", decoding: "Decoding", other: "Other" },
+  whereTimeWent: "Where the time went",
+  /** @param {string} most */
+  stepPlot: (most) => `Time of each step, up to ${most}`,
+  /** @param {string} most */
+  memoryPlot: (most) => `Memory at each step, up to ${most}`,
+  /** @param {string} size */
+  cacheSize: (size) => `Compiled code on disk: ${size}`,
+  clearCache: "Clear it",
+  clear: "Clear",
+  checkCancelled: "The check was cancelled.",
+  foundAtStart: "It was found as ComfyUI started.",
+  /** @param {string} name */
+  resultOf: (name) => `Result for ${name}`,
+  notInUse: "Its accelerator was not in use in this run.",
+  /** @param {string} name */
+  otherWorkflow: (name) => `Open ${name} to apply this.`,
+  applyChanges: "Apply changes this:",
+  /** @param {string} node */
+  bypasses: (node) => `Bypass ${node}`,
+  /** @type {(name: string, on: boolean) => string} */
+  flips: (name, on) => `Turn ${on ? "on" : "off"} “${name}”, for every workflow`,
+  applied: "Applied.",
+  undo: "Undo",
+  undone: "All is as it was.",
 };

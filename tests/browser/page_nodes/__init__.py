@@ -10,6 +10,8 @@ import folder_paths
 import torch
 from comfy.taesd.taesd import TAESD
 
+import nodes
+
 
 class _TextEncoder:
     def __init__(self, width=64):
@@ -69,6 +71,36 @@ class BatchWithNaN(_Node):
         return ({"samples": samples},)
 
 
+class CompileVAEInPlace(_Node):
+    RETURN_TYPES = ("VAE",)
+    INPUT_TYPES = classmethod(lambda cls: {"required": {"vae": ("VAE",)}})
+
+    def run(self, vae):
+        return (vae,)
+
+
+class SaveAndHandOn(_Node):
+    """It writes where it likes, as many packs' savers do."""
+
+    RETURN_TYPES, OUTPUT_NODE = ("IMAGE",), True
+    INPUT_TYPES = classmethod(
+        lambda cls: {"required": {"images": ("IMAGE",), "filename_prefix": ("STRING",)}}
+    )
+
+    def run(self, images, filename_prefix):
+        Path(folder_paths.get_output_directory(), filename_prefix).touch()
+        return (images,)
+
+
+class WritesUnannounced(_Node):
+    RETURN_TYPES = ("IMAGE",)
+    INPUT_TYPES = classmethod(lambda cls: {"required": {"images": ("IMAGE",)}})
+
+    def run(self, images):
+        nodes.SaveImage().save_images(images)
+        return (images,)
+
+
 class OtherPackNode(_Node):
     """Fails as another pack's node would, or holds the queue until the file `release` exists."""
 
@@ -78,7 +110,7 @@ class OtherPackNode(_Node):
     @classmethod
     def INPUT_TYPES(cls):
         actions = ["import absent flash_attn", "import absent triton", "divide by zero", "nothing", "hold"]
-        actions += ["compile", "compile noise"]
+        actions += ["compile", "compile noise", "import absent sageattention", "import absent xformers"]
         return {"required": {"action": (actions,)}}
 
     @classmethod

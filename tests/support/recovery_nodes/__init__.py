@@ -24,6 +24,9 @@ if os.environ.get("AS_ON_A_CARD"):
 class Dynamic(comfy.model_patcher.ModelPatcher):
     """Dynamic VRAM on a virtual GPU."""
 
+    non_dynamic_delegate_model = None
+    get_non_dynamic_delegate = comfy.model_patcher.ModelPatcherDynamic.get_non_dynamic_delegate
+
     def is_dynamic(self):
         """Not to the code that would call the real one's library."""
         caller = sys._getframe(1)
