@@ -63,14 +63,16 @@ def all_well(page: browser.Page) -> None:
     """Sage is turned on by ComfyUI's own flag, and the workflow has no node of ours."""
     check(page)
     run(page, {}, "UNETLoader", "KSampler")
-    save(page.tab, "sidebar")
     save(page.panel.locator(".ag-switches"), "switches")
-    save(page.panel.locator("section:has(.ag-last-run)"), "last-run")
+    page.open_panel(tools=False)
+    save(page.panel.locator("section:has(.ag-guards)"), "last-run")
+    page.panel.locator("h2").scroll_into_view_if_needed()
+    save(page.tab, "sidebar")
 
 
 def no_compiler(page: browser.Page) -> None:
     """ComfyUI's own compile node, on a machine with no C++ compiler."""
-    page.open_panel()
+    page.open_panel(tools=False)
     run(page, {"compile": node("TorchCompileModel", backend="inductor")}, "TorchCompileModel", "KSampler")
     card = page.panel.locator(".ag-findings [data-finding=cxx-compiler-missing]")
     card.evaluate("(card) => card.scrollIntoView({ block: 'center' })")
