@@ -1,6 +1,6 @@
 """What resuming and watching cost, and the long soak test, in a real ComfyUI on the CPU.
 
-    python benchmarks/recovery.py [costs soak]
+python benchmarks/recovery.py [costs soak]
 """
 
 import statistics

@@ -151,10 +151,15 @@ def uncompiled(model: Any) -> Any:
 
 
 def has_hooks(module: torch.nn.Module) -> bool:
-    """Of any kind, on any of its layers or on every module."""
-    tables = [(vars(layer), "") for layer in module.modules()] + [(vars(torch.nn.modules.module), "_global")]
+    """Of any kind, on any of its layers."""
     kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-    return any(table.get(prefix + kind) for table, prefix in tables for kind in kinds)
+    return any(vars(layer).get(kind) for layer in module.modules() for kind in kinds)
+
+
+def every_module_is_hooked() -> bool:
+    """A graph that was traced before such a hook came would go on without it."""
+    table = vars(torch.nn.modules.module)
+    return bool(table.get("_global_forward_hooks") or table.get("_global_forward_pre_hooks"))
 
 
 def leaves(value: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from ..faults import Verdict, say
 from ..runtime.guard import Guard
 from ..runtime.swapping import Swap, swapped
 from ..store import verdicts
+from . import internals
 from .blocks import Kind
 from .path import SHORT_OF_MEMORY, UNTRACEABLE, BlockPath, GraphPlace, active
 from .settings import Settings
@@ -60,7 +61,7 @@ class Runner:
     def call(self, forward: Callable[..., Any], args: Any, kwargs: Any, layers: Sequence[Swap] = ()) -> Any:
         path = self.path
         self.guard.run.calls += 1
-        if path.state == "given up":
+        if path.state == "given up" or internals.every_module_is_hooked():
             return forward(*args, **kwargs)
         path.calls += 1
         traced, traces, build_here = self._traced or self._take_traced(), path.traces, path.build_here

@@ -13,6 +13,7 @@ from ..faults import Verdict
 from ..store.verdicts import CONTEXT_LOST
 from .jobs import failures, files, node_status, prompts, records, results
 from .jobs import graph as graphs
+from .jobs.nodes import is_paid
 from .jobs.prompts import Prompt
 from .recovery import restart
 from .recovery.keeper import keeper
@@ -76,6 +77,7 @@ class Life:
         started, before = time.monotonic(), results.fast_calls(job)
         with harmless():
             job.timeline.enter(shown_as, job.type_of(shown_as))
+            job.has_api_node |= is_paid(obj)
             keeper.enter(job, obj)
             inputs = _with_metadata(job, shown_as, obj, inputs, kwargs.get("v3_data"))
         try:

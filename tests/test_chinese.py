@@ -146,4 +146,4 @@ def test_counts_are_translated_and_commands_and_other_programs_words_are_not():
     assert counts == "32 次调用中有 16 次使用 Sage 1.0.6；16 次调用使用精确注意力：77 个键"
     assert command.endswith("\n    import failed") and "Close" not in command
     assert "KeyError: the {loader} failed. It cannot be loaded." in note and "knows" not in note
-    assert "编译使每步节省了 50% 的时间。运行 9 步" in told and "step" not in told
+    assert "编译使每步节省了 50% 的时间。比较基准：“快速注意力”。运行 9 步" in told and "step" not in told

@@ -56,6 +56,7 @@ class Prompt(Job):
     has_sampled: bool = False  # the running node, with such a sampler
     model_gave_nan: bool = False  # in its latest pass
     has_background_node: bool = False
+    has_api_node: bool = False
     timeline: Timeline = field(default_factory=Timeline, repr=False)
     made: dict[str, dict[str, Any]] = field(default_factory=dict)  # by sampler or output node, for the record
     models: dict[str, list[int]] = field(default_factory=dict)

@@ -90,8 +90,8 @@ class Keeper:
 
     def enter(self, job: Prompt, obj: Any) -> None:
         self._using = set()
-        if self.shelf:
-            self.shelf.flush()
+        if self.shelf and self.shelf.flush():
+            writer.finish()  # A decode can end the process at once, before the last step is written.
         if kept := self._running:
             kept.log(Event(place=job.timeline.place, paid=nodes.is_paid(obj)))
             saves.remove(self.earlier.files.pop(job.timeline.place.node, {}))

@@ -59,11 +59,13 @@ class Shelf:
             self._in_ram += size
         return True
 
-    def flush(self) -> None:
-        """What is held goes to disk once the job has run long enough."""
-        if self.folder and time.monotonic() >= self._from:
-            for tape in (tape for tapes in list(self._tapes.values()) for tape in tapes):
-                tape.flush()
+    def flush(self) -> bool:
+        """What is held goes to disk once the job has run long enough. It tells whether any is on its way."""
+        is_due = self.folder and time.monotonic() >= self._from
+        due = [tape for tapes in list(self._tapes.values()) for tape in tapes] if is_due else []
+        for tape in due:
+            tape.flush()
+        return bool(due)
 
     def write(self, path: Path, held: Held) -> None:
         """In the writer's thread."""

@@ -13,6 +13,7 @@ import traceback
 
 from ...diagnostics.watch import causes
 from ...faults import CATALOGUE, Verdict, packs, say
+from ...runtime import background
 from ..jobs import node_status, records
 from ..jobs.prompts import Prompt
 from ..jobs.remarks import Watch
@@ -109,7 +110,10 @@ class Watcher(threading.Thread):
         recent = list(self._samples)[-5:]
         if len(recent) < 2 or still < max(patience(), _TIMES_A_STEP * longest):
             return
+        if self._job.has_api_node and not seconds:  # It waits for a server, which may take any time.
+            return
         doing, is_busy = causes.activity(recent)
+        is_busy |= bool(background.unfinished())  # A trial or a build works in another process.
         if (
             (is_busy or (counters.has_a_gpu() and not recent[-1].gpu))
             and not seconds

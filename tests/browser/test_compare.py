@@ -189,6 +189,7 @@ def test_the_page_tells_before_the_runs_what_they_cannot_show_and_saves_nothing(
     missing["loader"]["inputs"]["unet_name"] = "absent.safetensors"
     offer(missing, "missing")
     expect(box).to_contain_text("UNETLoader #1, unet_name: Value not in list")
+    page.errors.clear()  # The browser logs the refusal.
     page.open_prompt(video(), "healthy")
     expect(box).not_to_contain_text("refuses")
 

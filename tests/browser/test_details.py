@@ -42,7 +42,7 @@ def test_the_set_up_button_saves_a_script_or_says_why_not(page, server):
     page.open_panel()
     button = page.panel.get_by_role("button", name="Save the set-up script")
     button.click()
-    expect(page.panel.locator(".ag-message")).to_contain_text("torch uses no GPU here")
+    expect(page.panel).to_contain_text("torch uses no GPU here")
     # A stand-in for a GPU, for which the server would have steps.
     reply = server.get("/accelguard/setup") | {
         "steps": [{"id": "a", "title": "Install Triton 3.8", "command": "x"}]
@@ -103,12 +103,13 @@ def test_the_toast_leaves_comfyuis_error_card_readable(page):
 
 def test_an_old_error_goes_and_a_double_click_starts_one_check(page, server):
     page.open_panel()
+    expect(page.panel.locator(".ag-progress")).to_contain_text("Only versions and files were read")
     page.tab.route("**/accelguard/report", lambda route: route.abort(), times=1)
     page.panel.get_by_role("button", name="Copy bug report").click()
-    expect(page.panel.locator(".ag-message")).to_contain_text("cannot be reached")
+    expect(page.panel).to_contain_text("cannot be reached")
     page.errors.clear()  # The browser logs the request.
     server.post("/accelguard/settings", {"vae": False})
-    expect(page.panel.locator(".ag-message")).to_be_empty()
+    expect(page.panel).not_to_contain_text("cannot be reached")
     page.panel.get_by_role("button", name="Check this machine").dblclick(delay=150)
     expect(page.panel.locator(".ag-progress")).to_contain_text("Trial 2")
     page.panel.get_by_role("button", name="Cancel the check").click()

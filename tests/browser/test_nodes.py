@@ -40,7 +40,7 @@ def test_a_broken_compiler_is_named_on_the_node_in_one_toast_and_in_the_sidebar(
     card = page.panel.locator(".ag-findings [data-finding=cxx-compiler-missing]")
     expect(card).to_be_focused()
     expect(page.panel.locator(".ag-guard[data-guard=compile]")).to_contain_text("Off")
-    expect(page.panel.locator(".ag-machine")).to_contain_text("This machine")  # its check may reword the fix
+    expect(page.panel.locator(".ag-machine")).to_contain_text("Libraries")  # its check may reword the fix
     page.tab.keyboard.press("Tab")
     page.tab.keyboard.press("Enter")
     expect(card.get_by_role("button")).to_have_text("Copied")

@@ -41,7 +41,8 @@ def test_the_setting_turns_toasts_off(page):
     expect(page.panel.locator(".ag-findings [data-finding=flash-attn-missing]")).to_be_visible()
     assert page.toasts() == []
     page.panel.get_by_role("button", name="Forget remembered failures").click()
-    expect(page.panel.locator(".ag-findings [data-finding=flash-attn-missing]")).to_have_count(0)
+    expect(page.panel).to_contain_text("Remembered results forgotten")
+    expect(page.panel.locator(".ag-findings [data-finding=flash-attn-missing]")).to_be_visible()  # not mended
 
 
 def test_html_in_a_pasted_log_stays_text(page):
@@ -81,7 +82,7 @@ def test_the_last_run_draws_what_was_measured_and_nothing_else(page):
     page.run()
     page.open_panel()
     expect(page.panel.locator(".ag-guard[data-guard=attention]")).to_contain_text(
-        "Sage 1.0.6 on 8 of 16 calls"
+        "Fast attention did 50% of the calls"
     )
     run = page.panel.locator(".ag-run[data-guard=attention]")
     expect(run.locator(".ag-bar")).to_contain_text(["Sage 1.0.68 · 50%", "Exact attention:"])
@@ -130,7 +131,7 @@ def test_a_redrawn_finding_keeps_its_button_until_the_fix_changes(shared_page):
 
 def test_a_check_shows_progress_and_can_be_cancelled_and_the_report_is_copied(page):
     page.open_panel()
-    expect(page.panel.locator(".ag-machine")).to_contain_text("This machine")
+    expect(page.panel.locator(".ag-machine")).to_contain_text("Libraries")
     page.panel.get_by_role("button", name="Check this machine").click()
     expect(page.panel.locator(".ag-progress")).to_contain_text("Trial ")
     page.panel.get_by_role("button", name="Cancel the check").click()
@@ -139,7 +140,7 @@ def test_a_check_shows_progress_and_can_be_cancelled_and_the_report_is_copied(pa
     # As over plain HTTP on a home network.
     page.js("() => { navigator.clipboard.writeText = undefined }")
     page.panel.get_by_role("button", name="Copy bug report").click()
-    expect(page.panel.locator(".ag-message")).to_contain_text("Copied")
+    expect(page.panel).to_contain_text("Copied, with user names")
     page.js("() => { delete navigator.clipboard.writeText }")
     assert page.clipboard().startswith("## AccelGuard report") and "cxx-compiler-missing" in page.clipboard()
 

@@ -31,10 +31,12 @@ def test_the_switch_takes_the_shield_down_and_up_again(page, server):
     page.open_prompt({"other": node("OtherPackNode", action="compile")}, "other")
     page.open_panel()
     switches = page.panel.get_by_role("switch")
-    assert [box.is_checked() for box in switches.all()] == [True, False, False, False]
+    assert [box.is_checked() for box in switches.all()] == list(
+        server.get("/accelguard/state")["settings"]["on"].values()
+    )
     for on, end in ((False, "error"), (True, "success")):
         with page.tab.expect_response("**/accelguard/settings"):
-            switches.first.press("Space")
+            switches.nth(1).press("Space")
         assert server.get("/accelguard/state")["settings"]["on"]["shield"] is on
         assert page.queue()["end"] == end
         page.toasts()

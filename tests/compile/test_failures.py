@@ -181,7 +181,7 @@ def test_stop_ends_the_job_with_the_cause():
 
 
 def test_a_private_name_that_torch_has_dropped(monkeypatch):
-    monkeypatch.setattr(internals, "_SAFETY", [("torch._dynamo.config", "no_such_setting", True)])
+    monkeypatch.setattr(internals, "_OWN", (("torch._dynamo.config", "no_such_setting", True),))
     guarded = guarded_compile(Stack())
     assert agrees(guarded)
     assert (faults(guarded), guarded.status().state) == (["compile-failed"], "off")

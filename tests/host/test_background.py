@@ -23,6 +23,7 @@ COMPILER = """
 cd "$(dirname "$0")"
 echo $PPID >> callers
 if [ -e hang ]; then sleep 900 & echo $! >> hanging; wait; fi
+if [ -e fail ]; then exit 1; fi
 cd - > /dev/null; exec g++ "$@"
 """
 
@@ -177,3 +178,20 @@ def test_a_compiler_that_hangs_is_ended_and_is_not_waited_for_again(comfy, hang)
     again = comfy.finish(graph(sizes="fixed", wait=True))
     assert torch.equal(again.latent, job.latent) and ids(again) == ["probe-hung"]
     assert not psutil.Process(comfy.process.pid).children()
+
+
+def test_a_build_that_fails_after_its_job_is_told(comfy, hang):
+    def status():
+        return [one for one in comfy.get("/accelguard/state")["nodes"] if one["node"] == "compile"][-1]
+
+    comfy.finish(graph("flux"))
+    processes = hang()
+    assert status()["figures"]["pending_blocks"] and not status()["findings"]
+    (comfy.tools / "fail").touch()
+    (comfy.tools / "hang").unlink()
+    for process in processes:
+        if process.name() == "sleep":
+            process.kill()
+    comfy.wait_for_background()
+    (comfy.tools / "fail").unlink()
+    assert "has failed since" in status()["summary"] and status()["findings"]

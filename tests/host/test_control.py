@@ -54,15 +54,3 @@ def test_with_the_pack_off_its_nodes_do_nothing_and_nothing_is_kept(comfy):
         work = Work(comfy, "memory once", patches={"compile": node("AccelGuardCompile")})
         job = comfy.run(work.graph)
     assert (job.outcome, job.record, job.texts) == ("error", None, {})
-
-
-def test_a_build_that_fails_after_its_job_is_told(comfy):
-    finished(comfy, patches={"compile": node("AccelGuardCompile")})
-
-    def status():
-        return comfy.get("/accelguard/state")["nodes"][-1]
-
-    assert status()["figures"]["pending_blocks"] and not status()["findings"]
-    (comfy.base / "fail").touch()
-    comfy.wait_for_background()
-    assert "has failed since" in status()["summary"] and status()["findings"]

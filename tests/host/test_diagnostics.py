@@ -28,7 +28,9 @@ def test_comfyuis_start_loads_no_guard_and_no_diagnostics(comfy):
     loaded = set(re.findall(r"custom_nodes.accelguard\.(\S+)$", start, re.MULTILINE))
     assert "nodes.attention" in loaded
     # The kernels are loaded, since the trials of an installed Sage start while the card is idle.
-    late = r"attention\.(guard|dispatch)|compile\.(?!settings)|vae\.|diagnostics|shield\.(sage|compile)"
+    # So is what watches a job and notes the set-up, since every job needs it.
+    diagnostics = r"diagnostics\.(doctor|explain|collect|setup)"
+    late = rf"attention\.(guard|dispatch)|compile\.(?!settings)|vae\.|{diagnostics}|shield\.(sage|compile)"
     assert [name for name in loaded if re.match(late, name)] == []
     assert "faults.entries._shared" not in loaded
 

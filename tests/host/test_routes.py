@@ -158,7 +158,7 @@ def test_one_check_runs_at_a_time_and_its_gpu_trials_wait_for_the_job(server):
     server.post("/accelguard/cancel")
     until(lambda: not check()["progress"])
     (server.base / "release").touch()
-    assert check() == {"progress": None, "result": None, "error": ""}
+    assert check() == {"progress": None, "result": None, "error": "", "cancelled": True}
 
 
 def test_a_cached_guard_reports_under_the_id_that_it_has_in_the_running_workflow(server):

@@ -33,7 +33,7 @@ def comfy(tmp_path_factory):
 
 def test_one_line_says_that_the_shield_is_on_and_nothing_is_turned_on(comfy):
     assert comfy.log.count("the shield is on") == 1 and "Torch already imported" not in comfy.log
-    assert process(comfy)["changed"] == ["compile", "sample", "sageattn", "meta_path"]
+    assert process(comfy)["changed"] == ["compile", "sample", "decode", "sageattn", "meta_path"]
     assert comfy.finish(sampling("wan", **SMALL)).guards == []
 
 
@@ -81,7 +81,7 @@ def test_every_model_and_its_controlnet_get_the_attention_guard_unless_a_node_wi
     assert [guard["node"] for guard in by_node.record["guards"]] == ["guard"]
     assert by_node.guard("guard")["summary"].startswith("Sage 1.0.6 on 6 of 6 calls")
     assert 0 < distance(by_node.latent, plain.latent) < 0.005
-    assert by_kj.guard("sampler")["summary"].startswith("Sage 1.0.6 on 4 of 4 calls")
+    assert by_kj.guard("sampler")["summary"].startswith("Sage 1.0.6 on 4 of 6 calls")  # not the ControlNet
     assert controlled().guards == []
 
 

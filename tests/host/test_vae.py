@@ -30,7 +30,8 @@ def comfy(server):
 
 
 def files(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if "jobs" not in path.parts}
+    of_every_job = {"jobs", "queue", "worked"}
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if not of_every_job & {*path.parts}}
 
 
 def trials(job):

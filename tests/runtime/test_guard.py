@@ -47,7 +47,7 @@ class Doubler(Guard):
 def test_a_small_class_gets_the_trial_the_fallback_the_memory_and_the_report():
     told, job = [], Job()
     guard = Doubler(host=Host(told.append, job=lambda: job))
-    assert (guard.double(2, lambda x: 2 * x), guard.path.state, job.state) == (4, "in use", "working")
+    assert (guard.double(2, lambda x: 2 * x), guard.path.state, told[-1].state) == (4, "in use", "working")
     assert "separate process" in told[0].summary
 
     assert (guard.double(3, lambda x: x * x), guard.path.state, job.state) == (6, "given up", "degraded")

@@ -14,7 +14,8 @@ LOG = """
 {"using": "attention"}
 {"place": {"node": "1", "no
 """
-HEAD = b'{"given": [1, 2], "parts": [{"shape": [1], "dtype": "float32", "size": 4}], "clean": true, "format": 1}\n'
+HEAD = b'{"given": [1, 2], "parts": [{"shape": [1], "dtype": "float32", "size": 4}],'
+HEAD += b' "clean": true, "format": 1}\n'
 
 
 def test_a_stored_job_opens_as_far_as_its_log_is_whole(tmp_path):

@@ -4,7 +4,8 @@ import pytest
 
 from accelguard.store import forget_all, settings
 
-DEFAULTS = {"shield": True, "attention": False, "compile": False, "vae": False}
+DEFAULTS = dict.fromkeys(["enabled", "shield", "resume"], True)
+DEFAULTS |= dict.fromkeys(["attention", "compile", "vae", "restart"], False)
 
 
 def test_a_change_is_stored_and_outlasts_forgetting(home):
@@ -23,5 +24,5 @@ def test_the_variables_win_as_people_type_them(monkeypatch, value):
     settings.change(vae=True)
     monkeypatch.setenv(settings.EVERYWHERE, value)
     monkeypatch.setenv("ACCELGUARD_SHIELD", "0 ")
-    assert settings.read() == {"shield": False, "attention": True, "compile": True, "vae": False}
+    assert settings.read() == DEFAULTS | {"shield": False, "attention": True, "compile": True}
     assert settings.unknown_words() == ["atention"] * ("atention" in value)

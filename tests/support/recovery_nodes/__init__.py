@@ -180,6 +180,17 @@ class TestVaeFault(_Node):
         return (vae,)
 
 
+class TestIdleModel(_Node):
+    """Waits as a model does for a GPU, and gives a result of the real size."""
+
+    RETURN_TYPES, inputs = ("MODEL",), ("model", "seconds")
+
+    def run(self, model, seconds):
+        model = model.clone()
+        model.set_model_unet_function_wrapper(lambda _, given: time.sleep(seconds) or given["input"] * 0.9)
+        return (model,)
+
+
 class TestNeedsLibrary(_Node):
     RETURN_TYPES, OUTPUT_NODE, inputs = (), True, ("code",)
 
