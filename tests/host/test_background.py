@@ -145,6 +145,24 @@ def test_a_child_of_low_priority_that_is_killed_costs_the_job_nothing(comfy, han
     assert torch.equal(crashed.latent, job.latent) and ids(crashed) == ["native-crash"]
 
 
+def test_a_build_that_fails_after_its_job_is_told(comfy, hang):
+    def status():
+        return [one for one in comfy.get("/accelguard/state")["nodes"] if one["node"] == "compile"][-1]
+
+    comfy.finish(graph("flux"))
+    processes = hang()
+    assert status()["figures"]["pending_blocks"] and not status()["findings"]
+    (comfy.tools / "fail").touch()
+    (comfy.tools / "hang").unlink()
+    for process in processes:
+        if process.name() == "sleep":
+            process.kill()
+    comfy.wait_for_background()
+    (comfy.tools / "fail").unlink()
+    assert "has failed since" in status()["summary"] and status()["findings"]
+    comfy.post("/accelguard/forget")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_exit_in_the_middle_leaves_no_process_and_a_restart_needs_none(comfy, hang, ending):
     comfy.finish(graph("flux"))
@@ -178,20 +196,3 @@ def test_a_compiler_that_hangs_is_ended_and_is_not_waited_for_again(comfy, hang)
     again = comfy.finish(graph(sizes="fixed", wait=True))
     assert torch.equal(again.latent, job.latent) and ids(again) == ["probe-hung"]
     assert not psutil.Process(comfy.process.pid).children()
-
-
-def test_a_build_that_fails_after_its_job_is_told(comfy, hang):
-    def status():
-        return [one for one in comfy.get("/accelguard/state")["nodes"] if one["node"] == "compile"][-1]
-
-    comfy.finish(graph("flux"))
-    processes = hang()
-    assert status()["figures"]["pending_blocks"] and not status()["findings"]
-    (comfy.tools / "fail").touch()
-    (comfy.tools / "hang").unlink()
-    for process in processes:
-        if process.name() == "sleep":
-            process.kill()
-    comfy.wait_for_background()
-    (comfy.tools / "fail").unlink()
-    assert "has failed since" in status()["summary"] and status()["findings"]
