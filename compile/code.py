@@ -82,7 +82,8 @@ class Code:
 
     def _ended(self, outcome: child.Outcome, verdict: Verdict, path: BlockPath) -> None:
         """A failure that is not remembered may pass, so a job that does not wait asks once more."""
-        self._task, self._misses = None, self._misses + 1
+        was_stopped = self._task is not None and self._task.state == "dropped"  # as by turning compile off
+        self._task, self._misses = None, self._misses + (not was_stopped)
         if (known := path.guard.recall(path.subject)) and known.fault:
             path.fail(known, remember=False)
         elif verdict.facts and (refusal := self.refusal()):

@@ -54,3 +54,11 @@ def test_with_the_pack_off_its_nodes_do_nothing_and_nothing_is_kept(comfy):
         work = Work(comfy, "memory once", patches={"compile": node("AccelGuardCompile")})
         job = comfy.run(work.graph)
     assert (job.outcome, job.record, job.texts) == ("error", None, {})
+
+
+def test_builds_that_were_stopped_do_not_make_a_later_job_wait(comfy):
+    for _ in range(3):
+        work = finished(comfy, patches={"compile": node("AccelGuardCompile")})
+        assert "in the background" in comfy.record(work.id)["guards"][0]["summary"]
+        for on in (False, True):
+            comfy.post("/accelguard/settings", {"enabled": on})
