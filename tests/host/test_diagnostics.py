@@ -32,7 +32,8 @@ def test_comfyuis_start_loads_no_guard_and_no_diagnostics(comfy):
     diagnostics = r"diagnostics\.(doctor|explain|collect|setup)"
     late = rf"attention\.(guard|dispatch)|compile\.(?!settings)|vae\.|{diagnostics}|shield\.(sage|compile)"
     assert [name for name in loaded if re.match(late, name)] == []
-    assert "faults.entries._shared" not in loaded
+    importing, found, _ = start.partition("Import times for custom nodes")  # A trial may end after that.
+    assert found and "faults.entries._shared" not in importing
 
 
 def test_with_no_inputs_it_reports_versions_and_is_never_cached(comfy):
