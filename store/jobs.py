@@ -118,10 +118,10 @@ def line(record: dict[str, Any]) -> str:
     """The job in one line."""
     parts = []
     if has_failed(record):
-        where = _Place(**{name: (record.get("place") or {}).get(name, "") for name in vars(_Place())})
-        place = f"in {where.node_type} #{where.node}" * bool(
-            where.node
-        ) + f", after step {where.step}" * bool(where.step)
+        where = record.get("place") or {}
+        place = f"in {where.get('node_type', '')} #{where['node']}" if where.get("node") else ""
+        if where.get("step"):
+            place += f", after step {where['step']}"
         parts.append(" ".join(filter(None, [place, record.get("error"), *_problems(record)])))
     for guard in record["guards"]:
         said = (guard["summary"].splitlines() or [""])[0].rstrip(".")

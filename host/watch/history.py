@@ -24,7 +24,7 @@ from ..jobs.prompts import Prompt
 CHANGED, SLOWER = "changed-since-it-worked", "slower-than-before"
 
 _MUCH_SLOWER, _LEAST_LOSS = 1.5, 5.0  # times, and seconds over the job
-_NO_SIZE = re.compile(r"seed|^steps$|denoise|strength|_at_step|filename|nonce")
+_NO_SIZE = re.compile(r"seed|^steps$|denoise|strength|_at_step|filename|nonce|text|prompt")
 # They say where ComfyUI listens and keeps its files, and some launchers change them at each start.
 _PLACES = re.compile(r"--(?:listen|port|[\w-]*(?:directory|url|root|config|file)|tls[\w-]*)(?:=.*)?$")
 
@@ -151,6 +151,6 @@ def _size(job: Prompt) -> str:
         (node, name, value)
         for node in sorted(job.graph)
         for name, value in graphs.inside(job.graph, node, "inputs").items()
-        if not _NO_SIZE.search(name) and not re.search("text|prompt", name)
+        if not _NO_SIZE.search(name)
     ]
     return graphs.digest([values, job.on, sorted(job.without)])
