@@ -4,10 +4,12 @@ import getpass
 import json
 import subprocess
 import sys
+import time
 import urllib.error
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 from PIL import Image
 
@@ -179,3 +181,30 @@ def test_an_upgrade_that_breaks_a_pack_is_named_first_with_the_command_that_cure
         )
         comfy.restart().finish(graph)
         assert comfy.get("/accelguard/state")["startup"] == []
+
+
+def test_a_job_that_is_much_slower_than_before_at_the_same_size_is_told(comfy):
+    work, process = Work(comfy, seconds=0.2, steps=7, width=96), psutil.Process(comfy.process.pid)
+    assert comfy.finish(work.graph).record["findings"] == []
+    work.graph["sampler"]["inputs"]["seed"] += 1
+    passes = work.count()
+    work.queue()
+    for done in range(passes + 1, 2 * passes + 1):
+        comfy.wait_until(lambda done=done: work.count() >= done)
+        process.suspend()
+        time.sleep(2)
+        process.resume()
+    comfy.wait_for_queue()
+    (found,) = comfy.record(work.id)["findings"]
+    assert found["id"] == "slower-than-before" and "it used to take" in found["evidence"]
+
+
+def test_a_hook_whose_target_has_moved_stays_off_and_says_so(tmp_path):
+    (pack := tmp_path / "mover").mkdir()
+    (pack / "__init__.py").write_text("NODE_CLASS_MAPPINGS = {}")
+    (pack / "prestartup_script.py").write_text("import folder_paths\ndel folder_paths.get_save_image_path")
+    with fragile(tmp_path / "base", packs=[pack]) as comfy:
+        job = comfy.finish({"other": node("TestNeedsLibrary", code="json")})
+        assert job.record["outcome"] == "finished"
+        report = comfy.get("/accelguard/report")["markdown"]
+    assert "hook-moved" in report and "folder_paths.get_save_image_path" in report
