@@ -154,6 +154,10 @@ class KeptJob:
         """It will not come back, though it may still be running."""
         state.discard(self.folder / _JOB)
 
+    @property
+    def is_withdrawn(self) -> bool:
+        return not os.path.lexists(self.folder / _JOB)
+
     def remove(self) -> None:
         self.close()
         self.withdraw()

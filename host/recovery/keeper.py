@@ -1,6 +1,7 @@
 """Keep ComfyUI's queue on disk, and a log of how far the running job has got."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -24,6 +25,8 @@ _STARTED = time.time()
 class Keeper:
     def __init__(self) -> None:
         self.live: dict[str, KeptJob] = {}  # the jobs that are queued or running
+        # Held from a folder's making until its job is live, and by whoever deletes those that are not.
+        self.folders = threading.RLock()
         self.earlier = Progress()  # of the running job, before it was resumed
         self.shelf: Shelf | None = None
         self.gpu_is_lost = False
@@ -41,7 +44,8 @@ class Keeper:
                 KeptJob.named(desk.folder, name),
                 keys.without_keys(item[2], item[3]),
             )
-            with contextlib.suppress(TypeError, ValueError, RecursionError):  # Another pack's may be no JSON.
+            # Another pack's job may be no JSON.
+            with self.folders, contextlib.suppress(TypeError, ValueError, RecursionError):
                 self._unsaved.add(name)
                 if kept.write(
                     Queued(name, time.time(), [_STARTED, item[0]], prompt, extra, [*item[4]], lacks)
@@ -68,9 +72,16 @@ class Keeper:
         return stock(value)
 
     def drop_all(self) -> None:
-        self.live.clear()
-        for kept in queue.all_in(desk.folder) if desk.folder else ():
-            kept.remove()
+        with self.folders:
+            self.live.clear()
+            for kept in queue.all_in(desk.folder) if desk.folder else ():
+                kept.remove()
+
+    def drop(self, name: str, kept: KeptJob) -> None:
+        """Unless a client has queued a job under the same name since."""
+        with self.folders:
+            if name not in self.live:
+                kept.remove()
 
     # The running job.
 
@@ -140,7 +151,7 @@ class Keeper:
         elif kept:
             kept.close()
             kept.withdraw()
-            writer.put(lambda: None if job.id in self.live else kept.remove())  # after any step on its way
+            writer.put(lambda: self.drop(job.id, kept))  # after any step on its way
         self.gpu_is_lost |= bool(lost)
 
 

@@ -58,7 +58,7 @@ class Offers:
 
     def collect(self) -> None:
         """At a start, and after the GPU was lost."""
-        with self._lock:
+        with self._lock, keeper.folders:
             offers, live = [], {kept.folder for kept in list(keeper.live.values())}
             for kept in queue.all_in(desk.folder) if desk.folder else ():
                 if kept.folder in live:
@@ -68,7 +68,7 @@ class Offers:
                     records.note_death(queued.job, death)
                 if queued and queued.time > time.time() - KEPT_DAYS * DAY:
                     offers.append(Offer(kept, queued, kept.progress()))
-                else:
+                elif queued or kept.is_withdrawn:  # else another program holds its file for now
                     kept.remove()
             self._offers = sorted(offers, key=lambda one: (not one.progress.deaths, one.queued.order))
 
@@ -91,7 +91,7 @@ class Offers:
     def discard(self, job: str | None = None) -> dict[str, Any]:
         with self._lock:
             for offer in (chosen := self._chosen(job)):
-                offer.kept.remove()
+                keeper.drop(offer.queued.job, offer.kept)
                 self._offers.remove(offer)
         node_status.announce()
         return {"discarded": [offer.queued.job for offer in chosen]}

@@ -86,6 +86,20 @@ def test_every_sampler_resumes_bit_for_bit_and_redoes_no_sampling(comfy):
     assert late.count() == 6 and torch.equal(late.latent, right["euler"].latent)
 
 
+def test_a_job_is_kept_though_it_was_half_written_or_unreadable_when_the_queue_was_swept(comfy):
+    comfy.finish(Work(comfy).then("TestLatentFault", fault="slow disk", file=str(comfy.base / "slow")).graph)
+    works = [Work(comfy, "lost once").queue() for _ in range(4)]
+    comfy.wait_for_queue()
+    file = stored(comfy, "job.json")[0]
+    held = file.rename(comfy.base / "held")
+    file.mkdir()
+    assert len(offered(comfy.restart())) == 3
+    (file,) = comfy.home.glob(f"queue/*/{file.parent.name}/job.json")  # A new port renames the folder above.
+    file.rmdir()
+    held.rename(file)
+    assert resume(comfy.restart())["resumed"] == [work.id for work in works]
+
+
 def test_what_has_changed_or_is_damaged_costs_only_time(comfy):
     loras = comfy.base / "models/loras"
     lora = shutil.copy(loras / "wan_4.safetensors", loras / "changing.safetensors")

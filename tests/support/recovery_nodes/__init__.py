@@ -46,6 +46,12 @@ def _once(file):
     return not os.path.exists(file) and not Path(file).touch()
 
 
+def _slow_disk(file):
+    """A queued job's file takes a while to get its name, as under a virus scanner."""
+    replace = os.replace
+    os.replace = lambda old, new: time.sleep(0.7 * str(new).endswith("job.json")) or replace(old, new)
+
+
 LOST = "CUDA error: an illegal memory access was encountered"
 FAULTS = {
     "none": lambda file: None,
@@ -64,6 +70,7 @@ FAULTS = {
     "segfault": lambda file: ctypes.string_at(0),
     "segfault once": lambda file: _once(file) and ctypes.string_at(0),
     "block": lambda file: [time.sleep(0.05) for _ in iter(lambda: os.path.exists(file), True)],
+    "slow disk": _slow_disk,
     "keep the lock": lambda file: ctypes.PyDLL(None).sleep(8),
 }
 
