@@ -134,12 +134,9 @@ def can_borrow(k: Tensor, q: Tensor, v: Tensor) -> bool:
     return writable and not any(k.untyped_storage() is other.untyped_storage() for other in (q, v))
 
 
-def on_smoothed(k: Tensor, tokens: int, borrow: bool, run: Callable[[Tensor], T]) -> T:
-    """`run` of K less its mean. A K that is borrowed gets its mean back, which is right to one rounding."""
-    mean = k.mean(tokens, True)
-    if not borrow:
-        return run(k - mean)
-    k.sub_(mean)
+def on_smoothed(k: Tensor, tokens: int, run: Callable[[Tensor], T]) -> T:
+    """`run` of a borrowed K less its mean. K gets that back, which is right to one rounding."""
+    k.sub_(mean := k.mean(tokens, True))
     try:
         return run(k)
     finally:
@@ -155,7 +152,9 @@ def _smooth_k(run: Attend, borrows: bool) -> Attend:
             x.k = k
 
     def borrowed(x: Inputs) -> Tensor:
-        return on_smoothed(x.k, 2, can_borrow(x.k, x.q, x.v), lambda k: run(x.using(x.q, k, x.v)))
+        if can_borrow(x.k, x.q, x.v):
+            return on_smoothed(x.k, 2, lambda k: run(x.using(x.q, k, x.v)))
+        return in_a_copy(x)
 
     return borrowed if borrows else in_a_copy
 

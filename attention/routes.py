@@ -1,6 +1,6 @@
 """A route: one kernel's way to serve one kind of call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -38,16 +38,19 @@ class Route:
     misses: int = 0
     broken: Reason | None = None  # why it is given up for every layer
     speed: tuple[float, float] | None = None  # seconds for it and for exact attention, where measured
+    # Layers share these, so that a step's calls stay in the processor's cache.
+    _built: dict[Hashable, tuple[Attend, tuple[str, ...]]] = field(default_factory=dict, init=False)
 
     def build(self, **options: bool) -> tuple[Attend, Served]:
         """`options` are those of `repairs.needed`."""
         kernel, device = self.source.kernel, self.source.device
-        overwrites_k = not kernel.smooths_k
-        attend: Attend
-        if self.as_asked:
-            attend, codes = lambda x: x.asked.run(x, overwrites_k), tuple[str, ...]()  # type: ignore[union-attr]
-        else:
-            attend, codes = repairs.repaired(kernel, self.call, device, self.dtype, **options)
+        if (key := tuple(options.items())) not in self._built:
+            self._built[key] = (
+                (lambda x: x.asked.run(x, not kernel.smooths_k), ())  # type: ignore[union-attr]
+                if self.as_asked
+                else repairs.repaired(kernel, self.call, device, self.dtype, **options)
+            )
+        attend, codes = self._built[key]
         interpreted = device.interpreted and kernel.library == "SageAttention"
         return attend, served_as(kernel.name, kernel.label, codes, interpreted, self.suspicion, self.speed)
 

@@ -19,7 +19,7 @@ import torch
 sys.path.insert(0, str(common.ROOT / "tests"))
 
 from accelguard.attention import AttentionGuard, conditioning, verify
-from accelguard.attention.backends.base import said_to_be_cuda
+from accelguard.attention.backends.base import on_the_cpu
 from accelguard.attention.call import Inputs
 from support import trained
 from support.comfy import sage_release
@@ -36,7 +36,7 @@ def row(name: str, calls: list[Any]) -> tuple[object, ...]:
         q, k, v = (tensor[:, :, :512].half() for tensor in tensors)
         causal, scale = options.get("is_causal", False), options.get("scale")
         wanted = verify.reference(Inputs(q, k, v, None, causal, scale, gqa=True))
-        bare = sageattn(said_to_be_cuda(q), k.clone(), v, is_causal=causal, sm_scale=scale)
+        bare = on_the_cpu(sageattn)(q, k.clone(), v, is_causal=causal, sm_scale=scale)
         alone.append(float(verify.error_against(bare, wanted)))
         guarded.append(float(verify.error_against(guard(q, k, v, **options, enable_gqa=True), wanted)))
     return name, len(calls), guard.status().figures["repaired_layers"], max(alone), max(guarded)

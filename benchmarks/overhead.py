@@ -24,7 +24,7 @@ from accelguard.attention.backends import base, pytorch
 from accelguard.attention.guard import AttentionGuard
 from accelguard.runtime import run
 from accelguard.runtime.timing import timed
-from accelguard.shield import sage
+from accelguard.shield.session import session
 
 LAYERS, ROUNDS = 200, 60
 
@@ -48,17 +48,23 @@ def settled() -> str:
         return result
 
     # The cast that lets the interpreter pass Sage's `is_cuda` assert is no part of a call on a GPU.
-    base.said_to_be_cuda = sage.said_to_be_cuda = lambda q: q
+    base.on_the_cpu = lambda function: function
     sageattention.sageattn = launch
     shield.enable()
     run.BUDGET = run.SHARE_WITHOUT_STEPS = 0.0  # Verification has a table of its own.
     fast, exact = AttentionGuard("sage1", verify_every=10**6), AttentionGuard("pytorch")
     own_k, plain = k.clone(), torch.nn.functional.scaled_dot_product_attention
+
+    def shielded() -> None:
+        for _ in range(LAYERS):
+            sageattention.sageattn(q, k, v)
+        session.host().run().mark_step(1, 10**6)  # as ComfyUI does after each
+
     times = best_microseconds(
         {
             "kernel": lambda: [launch(q, own_k, v) for _ in range(LAYERS)],
             "guarded kernel": lambda: fast.step(lambda: [fast(q, k, v) for _ in range(LAYERS)]),
-            "shielded kernel": lambda: [sageattention.sageattn(q, k, v) for _ in range(LAYERS)],
+            "shielded kernel": shielded,
             "exact": lambda: [plain(q, k, v) for _ in range(LAYERS)],
             "guarded exact": lambda: exact.step(lambda: [exact(q, k, v) for _ in range(LAYERS)]),
         }

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..attention.backends import pytorch
+from ..attention.backends import base, pytorch
 from ..attention.call import Inputs, Reason, Terms, call_of
 from ..attention.dispatch import Dispatcher
 from .session import session
@@ -42,6 +42,7 @@ class Function:
 
     def __init__(self, choice: str, original: Callable[..., Any], convention: "type[Request]") -> None:
         self.choice, self.original, self.convention = choice, original, convention
+        self.on_the_cpu = base.on_the_cpu(original)
         self.packs = choice.endswith("varlen")
         self.defaults = {name: p.default for name, p in inspect.signature(original).parameters.items()}
         self.extras = convention.extras  # what follows the result in a tuple, as last seen

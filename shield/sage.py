@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..attention import repairs
-from ..attention.backends.base import said_to_be_cuda
 from ..attention.backends.pytorch import exact, log_sums
 from ..attention.call import Inputs, Terms
 from ..attention.dispatch import TRAINING, Dispatcher
@@ -57,23 +56,24 @@ class Sage(Request):
 
     def run(self, x: Inputs, overwrites_k: bool) -> Tensor:
         q, k, v, options, known = self.q, self.k, self.v, self.options, self.function.defaults
-        call = self.function.original
+        call = self.function.on_the_cpu if q.is_cpu else self.function.original
         self.given = None
         if not overwrites_k or not (options.get("smooth_k", True) or "smooth_k" not in known):
-            result = call(said_to_be_cuda(q), k, v, **options)
+            result = call(q, k, v, **options)
         elif "sm_scale" in known and "smooth_k" in known:
             # The same sum as the library's own, which that over a copy with other strides need not be.
             tokens = 0 if k.ndim == 3 else 1 if options.get("tensor_layout") == "NHD" else 2
-            options, borrow = {**options, "smooth_k": False}, repairs.can_borrow(k, q, v)
-            result = repairs.on_smoothed(
-                k, tokens, borrow, lambda k: call(said_to_be_cuda(q), k, v, **options)
-            )
+            options = {**options, "smooth_k": False}
+            if repairs.can_borrow(k, q, v):
+                result = repairs.on_smoothed(k, tokens, lambda k: call(q, k, v, **options))
+            else:
+                result = call(q, k - k.mean(tokens, True), v, **options)
         else:
-            result = call(said_to_be_cuda(q), k if repairs.can_borrow(k, q, v) else k.clone(), v, **options)
+            result = call(q, k if repairs.can_borrow(k, q, v) else k.clone(), v, **options)
         out = result[0] if type(result) is tuple else result
-        if type(out) is not type(v) or out.dtype != q.dtype:
-            out = out.as_subclass(Tensor).to(q.dtype)
-            result = (out, result[1].as_subclass(Tensor)) if type(result) is tuple else out
+        if out.dtype != q.dtype:
+            out = out.to(q.dtype)
+            result = (out, result[1]) if type(result) is tuple else out
         self.given = self.to_heads_first(out), result
         return self.given[0]
 

@@ -154,21 +154,28 @@ class _SaysCuda(Tensor):
     is_cuda = property(lambda self: True)
 
 
-def said_to_be_cuda(q: Tensor) -> Tensor:
+def on_the_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     """Sage asserts `q.is_cuda`, although Triton's interpreter serves CPU tensors."""
-    return q.as_subclass(_SaysCuda) if q.is_cpu else q
+
+    def call(q: Tensor, *args: Any, **kwargs: Any) -> Any:
+        result = function(q.as_subclass(_SaysCuda), *args, **kwargs)
+        if type(result) is tuple:
+            return tuple(one.as_subclass(Tensor) for one in result)
+        return result.as_subclass(Tensor)
+
+    return call
 
 
-def sage_function(library: Any, name: str, turns: bool = True, **options: Any) -> Attend:
+def sage_function(library: Any, name: str, device: Device, turns: bool = True, **options: Any) -> Attend:
     """With `turns`, the result has the layout of q, so that a model merges its heads with no copy."""
+    function = unshielded(getattr(library, name))
+    if device.type == "cpu":
+        function = on_the_cpu(function)
 
     def attend(x: Inputs) -> Tensor:
-        function, q = unshielded(getattr(library, name)), x.q
-        if turns and (strides := q.stride())[1] < strides[2]:
-            q, k, v = q.transpose(1, 2), x.k.transpose(1, 2), x.v.transpose(1, 2)
-            out = function(said_to_be_cuda(q), k, v, tensor_layout="NHD", **options).transpose(1, 2)
-        else:
-            out = function(said_to_be_cuda(q), x.k, x.v, **options)
-        return out if type(out) is type(q) else out.as_subclass(Tensor)
+        if turns and (strides := x.q.stride())[1] < strides[2]:
+            q, k, v = x.q.transpose(1, 2), x.k.transpose(1, 2), x.v.transpose(1, 2)
+            return function(q, k, v, tensor_layout="NHD", **options).transpose(1, 2)
+        return function(x.q, x.k, x.v, **options)
 
     return attend

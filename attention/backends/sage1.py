@@ -43,7 +43,7 @@ class Sage1(Kernel):
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         options = {"is_causal": causal, "smooth_k": False} | ({"sm_scale": scale} if self.takes_scale else {})
-        return sage_function(self.imported(), "sageattn", self.takes_layout, **options)
+        return sage_function(self.imported(), "sageattn", device, self.takes_layout, **options)
 
 
 class Sage1Early(Sage1):

@@ -46,7 +46,7 @@ class _Sage2(Kernel):
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
         options: dict[str, Any] = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
-        return sage_function(self.imported(), self.function, **options)
+        return sage_function(self.imported(), self.function, device, **options)
 
 
 class Sage2Private(_Sage2):
@@ -136,7 +136,7 @@ class Sage2Triton(_Sage2):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        kernel = functools.partial(sage_function, self.imported(), self.function, sm_scale=scale)
+        kernel = functools.partial(sage_function, self.imported(), self.function, device, sm_scale=scale)
         unmasked = kernel(is_causal=causal)
 
         def run(x: Inputs) -> Tensor:

@@ -115,11 +115,11 @@ def test_a_fault_in_the_shield_lets_the_call_through_and_a_wrong_call_keeps_its_
     with pytest.raises(AssertionError):
         library.sageattn(*inputs(128), tensor_layout="other")
     assert faults(finished()) == []
-    from accelguard.attention.backends.base import said_to_be_cuda
+    from accelguard.attention.backends.base import on_the_cpu
 
     q, k, v = inputs(128)
     monkeypatch.setattr(selection.Selector, "routes_as_asked", None)
-    assert torch.equal(library.sageattn(said_to_be_cuda(q), k.clone(), v), bare(library.sageattn, q, k, v))
+    assert torch.equal(on_the_cpu(library.sageattn)(q, k.clone(), v), bare(library.sageattn, q, k, v))
     assert faults(finished()) == ["shield-failed"]
 
 

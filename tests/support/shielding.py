@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import torch
 
 from accelguard import shield
-from accelguard.attention.backends.base import said_to_be_cuda
+from accelguard.attention.backends.base import on_the_cpu
 
 from .sage import ran
 
@@ -23,6 +23,4 @@ def served():
 def bare(function, q, k, v, *args, **kwargs):
     """The library's result with no shield. It may overwrite k, so it gets a copy with the same strides."""
     own_k = torch.empty_strided(k.shape, k.stride(), dtype=k.dtype).copy_(k)
-    return function.accelguard_original(said_to_be_cuda(q), own_k, v, *args, **kwargs).as_subclass(
-        torch.Tensor
-    )
+    return on_the_cpu(function.accelguard_original)(q, own_k, v, *args, **kwargs)
