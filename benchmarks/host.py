@@ -47,7 +47,7 @@ def server(peer: bool = False, **env: str) -> Iterator[Any]:
         temp.mkdir()
         packs = [find_pack("ComfyUI-KJNodes"), common.ROOT / "benchmarks/step_timer"] if peer else []
         # Python keeps its bytecode, as it does for users.
-        env = {"ACCELGUARD_SHIELD": "0" if peer else "1", "PYTHONDONTWRITEBYTECODE": "", **env}
+        env = {"ACCELGUARD_ENABLED": "0" if peer else "1", "PYTHONDONTWRITEBYTECODE": "", **env}
         env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
         with Comfy(Path(scratch, "base"), env=env, packs=packs) as comfy:
             yield comfy
@@ -135,7 +135,7 @@ def long_jobs(comfy: Any, model: str, folder: Path) -> Iterator[Row]:
 
 def shield() -> Iterator[Row]:
     """The ratio is the median over rounds of four steps. It is met only if all its 95% interval is."""
-    with server(peer=True, ACCELGUARD_SHIELD="1") as comfy:
+    with server(peer=True, ACCELGUARD_ENABLED="1") as comfy:
         pairs: dict[str, list[tuple[float, float]]] = {"wan": [], "flux": []}
         # Where a process puts its memory moves the ratio by more than the shield does.
         for start in range(STARTS):

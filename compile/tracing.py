@@ -14,6 +14,7 @@ import torch
 
 from ..faults import Verdict, errors, say
 from ..runtime import memory
+from ..runtime.stack import with_room
 from ..store import journal
 from . import build_request, cache, internals
 from .code import Code
@@ -51,7 +52,7 @@ class TracedBlock:
         )
         try:
             with tracing, path.toolchain.repaired():
-                return convert()
+                return with_room(convert)
         except Exception as error:
             path.caught(error, UNTRACEABLE)
             return None

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from ..faults import errors
 from .child import ANSWER
+from .stack import with_room
 
 _NICENESS = 19  # At 10, a job that uses every core took half as long again.
 
@@ -48,7 +49,7 @@ def _answer(target: str, arguments: dict[str, Any]) -> str:
     module, function = target.split(":")
     try:
         trial = getattr(importlib.import_module(f"accelguard.{module}"), function)
-        return json.dumps(["ok", trial(**arguments)])
+        return json.dumps(["ok", with_room(lambda: trial(**arguments))])
     except BaseException as error:
         print(errors.describe(error), file=sys.stderr, flush=True)
         return json.dumps(

@@ -6,6 +6,7 @@ A sampler keeps its state in local variables. Given the same outputs it builds t
 import contextlib
 import functools
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,7 +80,8 @@ class Tape:
     def model_pass(self, make: Callable[[], list[Tensor]], conds: Any, x: Tensor, timestep: Tensor) -> Any:
         if not (self._replays or self._records):
             return make()
-        given = [*_checksum(x), *_checksum(timestep), *(int(cond is None) for cond in conds)]
+        where = repr((timestep.tolist(), [cond is None for cond in conds]))
+        given = [*x.shape, int(_bits(x).sum(dtype=torch.int32)), zlib.crc32(where.encode())]
         number, self._passes, run = self._passes, self._passes + 1, self._job.run
         if self._replays and (held := self._load(number)) and held[0].given == given:
             self._steps_kept = self._job.timeline.place.step + 1
@@ -126,7 +128,8 @@ class Tape:
     def _record(self, number: int, given: list[int], conds: Any, results: list[Tensor]) -> None:
         # For a side that is not used, ComfyUI gives zeros.
         kept = [
-            None if cond is None and not one.any() else one for cond, one in zip(conds, results, strict=False)
+            None if cond is None and not one.count_nonzero() else one
+            for cond, one in zip(conds, results, strict=False)
         ]
         parts = [
             steps.Part([*one.shape], str(one.dtype).removeprefix("torch."), 0 if held is None else one.nbytes)
@@ -163,8 +166,11 @@ class Tape:
         ]
 
 
+def _bits(tensor: Tensor) -> Tensor:
+    return tensor.contiguous().view(-1).view(torch.int32 if tensor.element_size() == 4 else torch.uint8)
+
+
 def _checksum(tensor: Tensor) -> list[int]:
-    """Of its bits, summed on its own device."""
-    bits = tensor.detach().contiguous().view(-1)
-    bits = bits.view(torch.int32 if bits.element_size() == 4 else torch.uint8)
+    """Summed on its own device. The second sum tells a mirrored picture from the first."""
+    bits = _bits(tensor.detach())
     return [*tensor.shape, *torch.stack([bits.sum(), bits[::7].sum()]).tolist()]

@@ -11,6 +11,7 @@ from ...runtime import not_finite
 from ...runtime.guard import Guard
 from ...runtime.job import Usage
 from ...runtime.remedies import Remedies, Remedy
+from ...runtime.stack import with_room
 from ...runtime.swapping import swapped
 from ..jobs import node_status, nodes, prompts
 from ..jobs.remarks import Recovery
@@ -72,7 +73,9 @@ def loaded_sample(stock: Callable[..., Any], guider: Any, /, *args: Any, **kwarg
         stack.enter_context(swapped([(vars(job), "patcher", guider.model_patcher)]))
         if keeper.shelf and not job.part:
             stack.enter_context(keeper.shelf.recording(job, guider, args[:6]))
-        return _judged(job, stock, guider, args, kwargs) if job.run else stock(guider, *args, **kwargs)
+        return with_room(
+            lambda: _judged(job, stock, guider, args, kwargs) if job.run else stock(guider, *args, **kwargs)
+        )
 
 
 def _judged(job: prompts.Prompt, stock: Callable[..., Any], guider: Any, args: Any, kwargs: Any) -> Any:
