@@ -55,6 +55,8 @@ class Life:
         """Before ComfyUI tells its clients, so that they find the record whole."""
         if job is self._job:
             job.events[event] = data
+            if job.part:
+                job.part.hear(event)
             if event == "execution_cached":
                 results.inherit(job, data["nodes"])
             elif event in prompts.OUTCOMES:

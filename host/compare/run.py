@@ -41,7 +41,7 @@ def measure(
     validate(graph)
     server, name = PromptServer.instance, str(uuid.uuid4())
     queue, clock, memory = server.prompt_queue, Clock(name, graph), _Memory()
-    prompts.parts[name], part.tick = part, clock.tick
+    prompts.parts[name], part.tick, part.hear = part, clock.tick, memory.hear
     with queue.mutex:
         number, server.number = server.number, server.number + 1
     # With a client of its own, so that no page shows its progress or its previews.
@@ -66,7 +66,7 @@ def measure(
         where = f"{failure.get('node_type')} #{failure.get('node_id')}"
         raise InputError(say("compare.failed-in", run=LABELS[variant.name], node=where, error=said))
     _add_times(variant, job, clock)
-    variant.peak_bytes = max(variant.peak_bytes, memory.peak())
+    variant.peak_bytes = max(variant.peak_bytes, memory.peak)
     variant.images = history["outputs"].get(graphs.OUTPUT, {}).get("images", [])
     return job
 
@@ -114,12 +114,17 @@ class _Memory:
     def __init__(self) -> None:
         self._device = comfy.model_management.get_torch_device()
         self._counter: Any = {"cuda": torch.cuda, "xpu": torch.xpu}.get(self._device.type)
-        self._seen = 0
+        self.peak = 0
+
+    def hear(self, event: str) -> None:
+        """The card's counter is set and read by the job, since the user's own may run before and after it."""
+        if not self._counter:
+            self.look()
+        elif event == "execution_start":
+            self._counter.reset_peak_memory_stats(self._device)
+        elif event == "execution_success":
+            self.peak = self._counter.max_memory_allocated(self._device)
 
     def look(self) -> None:
-        if self._counter and not self._seen:
-            self._counter.reset_peak_memory_stats(self._device)
-        self._seen = max(self._seen, psutil.Process().memory_info().rss)
-
-    def peak(self) -> int:
-        return self._counter.max_memory_allocated(self._device) if self._counter else self._seen
+        if not self._counter:
+            self.peak = max(self.peak, psutil.Process().memory_info().rss)

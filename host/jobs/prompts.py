@@ -33,6 +33,7 @@ class Part:
     without: frozenset[str]
     everywhere: frozenset[str]  # the guards for every model, in place of the user's switches
     tick: Callable[[Any, int], object] = lambda bar, value: None  # hears each progress bar
+    hear: Callable[[str], object] = lambda event: None  # in the job's own thread
     job: "Prompt | None" = None  # once it runs
 
 

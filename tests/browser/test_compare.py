@@ -1,5 +1,6 @@
 """Compare, with the real Sage kernel, a real compile and the real KJNodes."""
 
+import math
 import re
 import time
 import urllib.error
@@ -9,8 +10,9 @@ import torch
 from PIL import Image
 from playwright.sync_api import expect
 
-from support import browser
-from support.comfy import Comfy, find_pack, sage_release, shared_folder
+from support import browser, card
+from support.comfy import SUPPORT, Comfy, find_pack, sage_release, shared_folder
+from support.comparing import compared, ended
 from support.graphs import node, sampling
 from support.needs import lacks
 from support.packs import kj_compile
@@ -23,7 +25,11 @@ NODES = {"guard": node("AccelGuardAttention", kernel="sage"), "compile": node("A
 @pytest.fixture(scope="module")
 def comfy(tmp_path_factory):
     env = {"TRITON_INTERPRET": "1", "TORCHINDUCTOR_CACHE_DIR": str(shared_folder("inductor"))}
-    packs = [pack for pack in (browser.PAGE_NODES, find_pack("ComfyUI-KJNodes")) if pack]
+    packs = [
+        pack
+        for pack in (browser.PAGE_NODES, SUPPORT / "recovery_nodes", find_pack("ComfyUI-KJNodes"))
+        if pack
+    ]
     with Comfy(
         tmp_path_factory.mktemp("compare"), env=env, path=[sage_release("1.0.6")], packs=packs
     ) as server:
@@ -35,21 +41,6 @@ def video(patches=None, steps=8):
     graph["vae"] = node("VAELoader", vae_name="wan_vae.safetensors")
     graph["decode"] = node("VAEDecode", samples=["sampler", 0], vae=["vae", 0])
     return graph | {"save": node("SaveImage", images=["decode", 0], filename_prefix="mine")}
-
-
-def ended(comfy):
-    deadline = time.monotonic() + 400
-    while (state := comfy.get("/accelguard/compare"))["state"] == "running":
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return state
-
-
-def compared(comfy, graph):
-    comfy.post("/accelguard/compare", {"prompt": graph})
-    state = ended(comfy)
-    assert state["state"] == "done", state
-    return state["result"]
 
 
 def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy, chromium):
@@ -193,6 +184,17 @@ def test_the_page_tells_before_the_runs_what_they_cannot_show_and_saves_nothing(
     page.open_prompt(video(), "healthy")
     expect(box).not_to_contain_text("refuses")
 
+    paid = video()
+    paid["paid"] = node("TestPaidFault", samples=["sampler", 0], fault="none", file=str(comfy.base / "paid"))
+    paid["decode"]["inputs"]["samples"] = ["paid", 0]
+    offer(paid, "paid")
+    expect(box).to_contain_text("has a paid API node")
+    assert not (comfy.base / "paid.runs").exists()
+    page.errors.clear()
+    offer(video({"bad": node("TestQuotingError", text="this")}), "failing")
+    box.get_by_role("button", name="Start 3 runs").click()
+    expect(box).to_contain_text('The run "Plain" failed in KSampler #5')
+
     comfy.post("/accelguard/settings", {"shield": False})
     offer(video({"theirs": node("TorchCompileModel", backend="inductor")}), "unshielded")
     expect(box).to_contain_text("The shield is off")
@@ -222,3 +224,54 @@ def test_the_page_tells_before_the_runs_what_they_cannot_show_and_saves_nothing(
     assert Image.open(comfy.base / "temp" / picture["filename"]).width == 3 * 128
     assert set((comfy.base / "output").rglob("*")) == before and page.errors == []
     page.context.close()
+
+
+def test_the_copied_markdown_has_the_pages_warning_of_a_wrong_result(tmp_path, chromium):
+    env = {"TRITON_INTERPRET": "1", "CXX": "/nonexistent"}
+    with Comfy(tmp_path, env=env, path=[sage_release("1.0.6")]) as comfy:
+        page = browser.Page(chromium, comfy.url)
+        strict = node("AccelGuardAttention", kernel="sage", tolerance=0.001)
+        page.open_prompt(video({"guard": strict}), "strict")
+        page.open_panel()
+        box = page.panel.locator(".ag-compare")
+        box.get_by_role("button", name="Compare this workflow").click()
+        box.get_by_role("button", name="Start 3 runs").click()
+        (found,) = ended(comfy)["result"]["runs"][1]["findings"]
+        expect(box).to_contain_text(found["title"])
+        box.get_by_role("button", name="Copy as Markdown").click()
+        expect(box).to_contain_text("Copied")
+        assert found["id"] == "attention-wrong-result" and found["title"] in page.clipboard()
+        page.context.close()
+
+
+def test_on_the_simulated_card_it_shows_vram_and_advises_fast_attention(tmp_path, chromium):
+    """The card's exact attention is slow by design, so this tests the advice and says nothing of speed."""
+
+    def on_card(size):
+        patch = node("TestOnCard", size=size, file=str(tmp_path / "readings"))
+        return sampling("wan_old", {"card": patch}, width=64, height=64, steps=8)
+
+    env = {"TRITON_INTERPRET": "1", "CXX": "/nonexistent", "COMPARE_ON_THE_CARD": "1"}
+    options = {"env": env, "path": [sage_release("1.0.6")], "packs": [SUPPORT / "card_nodes"]}
+    with Comfy(tmp_path / "base", **options) as comfy:
+        page = browser.Page(chromium, comfy.url)
+        page.open_prompt(on_card("Flux at 1024"), "flux")
+        page.open_panel()
+        box = page.panel.locator(".ag-compare")
+        box.get_by_role("button", name="Compare this workflow").click()
+        comfy.queue(on_card("Wan 14B at 720p"))  # Its peak is no part of the comparison's.
+        box.get_by_role("button", name="Start 3 runs").click()
+        expect(box.locator(".ag-advice")).to_contain_text("Use fast attention, and leave compile off.")
+        result = ended(comfy)["result"]
+        plain, fast, _ = result["runs"]
+        # Q, K, the fused layer's result that holds V, and the output. Sage adds its own 8-bit Q and K.
+        tensor = 2 * math.prod(card.SIZES["Flux at 1024"])
+        assert plain["peak_bytes"] == 6 * tensor and 7 * tensor <= fast["peak_bytes"] < 9 * tensor
+        assert (result["memory"], result["device"]) == ("VRAM", "cuda:0 Simulated card")
+        expect(box).to_contain_text("VRAM")
+        expect(box.locator("[data-run=plain]")).to_contain_text(f"{6 * tensor // card.MB} MB")
+        box.get_by_role("button", name="Apply").click()
+        expect(box).to_contain_text("Applied.")
+        on = comfy.get("/accelguard/state")["settings"]["on"]
+        assert (on["attention"], on["compile"], page.errors) == (True, False, [])
+        page.context.close()

@@ -1,7 +1,5 @@
 """Each installed kernel, and the compile guard, on a real GPU. `benchmarks/gpu.py` runs these."""
 
-import os
-
 import pytest
 import torch
 
@@ -12,16 +10,9 @@ from accelguard.compile import guarded_compile
 from support.comfy import shared_folder
 from support.compiling import InPlace, Stack, agrees, faults, figures, tokens
 from support.graphs import distance
-from support.needs import lacks
 from support.sage import inputs, ran, reference
 
 pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module", autouse=True)
-def gpu():
-    if not (os.environ.get("ACCELGUARD_TEST_GPU") and torch.cuda.is_available()):
-        lacks("a GPU", "on one, run benchmarks/gpu.py")
 
 
 CASES = {

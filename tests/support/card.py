@@ -48,7 +48,7 @@ class Card(TorchDispatchMode):
     def __init__(self, capability=(8, 9), free=FREE[0], answer=0.0):
         super().__init__()
         self.capability, self.free, self.answer = capability, free, answer
-        self.held, self.limit = 0, None
+        self.held, self.most, self.limit = 0, 0, None
         self.fake = FakeTensorMode(allow_non_fake_inputs=True)
         self._storages, self._readings, self._stack = weakref.WeakSet(), [], contextlib.ExitStack()
 
@@ -146,6 +146,7 @@ class Card(TorchDispatchMode):
 
     def _change(self, size):
         self.held += size
+        self.most = max(self.most, self.held)
         for reading, before in self._readings:
             reading.peak = max(reading.peak, self.held - before)
 

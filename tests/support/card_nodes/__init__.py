@@ -5,15 +5,35 @@ They go through ComfyUI with the sampler's own options, so they take whichever w
 
 import dataclasses
 import json
+import os
 import runpy
 import sys
 from pathlib import Path
 from unittest import mock
 
+import comfy.model_management as management
 import torch
 from comfy.ldm.modules.attention import optimized_attention
 
 stand_in = runpy.run_path(str(Path(__file__).resolve().parent.parent / "card.py"))
+card = stand_in["Card"]()
+
+
+def show_it_to_compare():
+    """Compare alone takes the card for ComfyUI's device, and reads its counters between samplers too."""
+    stock = management.get_torch_device
+
+    def device():
+        return stand_in["DEVICE"] if ".compare" in sys._getframe(1).f_globals["__name__"] else stock()
+
+    management.get_torch_device = device
+    torch.cuda.get_device_name = lambda device: "Simulated card"
+    torch.cuda.reset_peak_memory_stats = lambda device: setattr(card, "most", card.held)
+    torch.cuda.max_memory_allocated = lambda device: card.most
+
+
+if os.environ.get("COMPARE_ON_THE_CARD"):
+    show_it_to_compare()
 
 
 def wan(card, tokens, heads, size):
@@ -49,12 +69,13 @@ class TestOnCard:
         return {"required": {"model": ("MODEL",), "size": ("STRING",), "file": ("STRING",)}}
 
     def run(self, model, size, file):
-        card, calls, steps, attend = stand_in["Card"](), [], [], []
+        calls, steps, attend = [], [], []
 
         def sample(executor, *args, **kwargs):
             with card, trials_pass():
                 attend[:] = [(wan if size.startswith("Wan") else flux)(card, *stand_in["SIZES"][size])]
                 result = executor(*args, **kwargs)
+                attend.clear()
             readings = {"calls": calls, "steps": steps}
             Path(file).write_text(json.dumps(readings, default=dataclasses.asdict))
             return result
