@@ -37,7 +37,7 @@ export class MachineBox {
   paint(state) {
     const check = state?.check;
     update(this.#abilities, [!state, check?.result?.time, check?.error], () => abilityLines(check));
-    this.#checkButton.textContent = check?.progress ? this.#words.cancelCheck : this.#words.checkMachine;
+    this.#checkButton.textContent = canCancel(check) ? this.#words.cancelCheck : this.#words.checkMachine;
     update(this.#progress, [check?.progress, check?.error, check?.cancelled, check?.result?.time], () => (check ? progress(check) : []));
     update(this.#facts, check?.result ?? null, () => (check?.result ? [machine(check.result)] : []));
     // The first look at the panel collects the facts, which starts no trial.
@@ -49,7 +49,7 @@ export class MachineBox {
   /** @param {MouseEvent} click */
   async #checkOrCancel(click) {
     // The second click of a double click would cancel what the first has started.
-    if (click.detail < 2) await ask(current()?.check.progress ? "cancel" : "check", {});
+    if (click.detail < 2) await ask(canCancel(current()?.check) ? "cancel" : "check", {});
     return [];
   }
 
@@ -66,6 +66,9 @@ export class MachineBox {
     return [this.#words.forgotten(forgotten)];
   }
 }
+
+/** @param {ServerState["check"] | undefined} check */
+const canCancel = (check) => !!check?.progress && !check.progress.quick;
 
 /** @param {ServerState["check"]} check */
 function progress({ progress, result, error, cancelled }) {

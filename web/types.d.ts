@@ -231,7 +231,7 @@ interface ServerState {
     error?: string;
   };
   check: {
-    progress: { done: number; total: number; step: string; waiting: boolean } | null;
+    progress: { done: number; total: number; step: string; waiting: boolean; quick?: true } | null;
     result: (Report & { probes: boolean; time: number }) | null;
     error: string;
     cancelled: boolean;

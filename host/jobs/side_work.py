@@ -19,6 +19,7 @@ class SideWork:
         self.state = idle  # for the page; `progress` is set for as long as it runs
         self._lock = threading.Lock()
         self._cancelled = False
+        self._thread: threading.Thread | None = None
 
     def begin(self, work: Callable[[], Any], **state: Any) -> bool:
         """False if it is already running. What `work` returns becomes the state's `result`."""
@@ -27,8 +28,13 @@ class SideWork:
                 return False
             self._cancelled, self.state = False, state
         self.show(state="running")
-        threading.Thread(target=self._run, args=[work], name="accelguard-page", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, args=[work], name="accelguard-page", daemon=True)
+        self._thread.start()
         return True
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
 
     def cancel(self) -> dict[str, Any]:
         self._cancelled = True

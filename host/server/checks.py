@@ -36,15 +36,26 @@ def clear_cards(faults: set[str]) -> None:
 
 
 class Checker(SideWork):
-    _on_gpu = False
+    _on_gpu = _probes = False
 
     @property
     def result(self) -> Result | None:
         return self.state.get("result")
 
     def start(self, probes: bool) -> bool:
-        progress = {"done": 0, "total": 0, "step": "", "waiting": False}
-        return self.begin(lambda: self._examine(probes), progress=progress, result=self.result)
+        """The full check follows the quick one, which the page starts by itself."""
+        if probes and not self._probes:
+            self.wait()
+        progress = {
+            "done": 0,
+            "total": 0,
+            "step": "",
+            "waiting": False,
+            **({} if probes else {"quick": True}),
+        }
+        if started := self.begin(lambda: self._examine(probes), progress=progress, result=self.result):
+            self._probes = probes
+        return started
 
     def drop(self, faults: set[str]) -> None:
         """Take these out of the last result, which also lists the crashes that were on record."""

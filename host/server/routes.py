@@ -42,7 +42,7 @@ ROUTES = {
     ("GET", "cache"): Route("cache_size", slow=True),
     ("POST", "cache/clear"): Route("clear_cache", slow=True),
     ("GET", "setup"): Route("set_up", slow=True),
-    ("POST", "check"): Route("start_check", {"probes": bool}),
+    ("POST", "check"): Route("start_check", {"probes": bool}, slow=True),
     ("POST", "cancel"): Route("checker.cancel"),
     ("POST", "forget"): Route("forget"),
     ("POST", "settings"): Route("change_settings", _SWITCHES),

@@ -145,6 +145,7 @@ def test_one_check_runs_at_a_time_and_its_gpu_trials_wait_for_the_job(server):
 
     hold = {"other": node("OtherPackNode", action="hold")}
     queue(server, hold)
+    assert server.post("/accelguard/check", {"probes": False}) == {"started": True}
     assert server.post("/accelguard/check") == {"started": True}
     assert server.post("/accelguard/check") == {"started": False}
     held = until(waiting)
