@@ -41,3 +41,19 @@ def page(shared_page):
     shared_page.reset()
     yield shared_page
     assert shared_page.errors == []
+
+
+@pytest.fixture(scope="module")
+def own_tab(chromium, comfy):
+    made = browser.Page(chromium, comfy.url)
+    yield made
+    made.context.close()
+
+
+@pytest.fixture
+def own_page(own_tab):
+    """For a module with a `comfy` of its own, which its tests may kill."""
+    own_tab.reset()
+    own_tab.open_panel()
+    yield own_tab
+    assert [error for error in own_tab.errors if "ERR_CONNECTION" not in error] == []

@@ -32,19 +32,9 @@ def comfy(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module")
-def tab(chromium, comfy):
-    made = browser.Page(chromium, comfy.url)
-    yield made
-    made.context.close()
-
-
 @pytest.fixture
-def page(tab):
-    tab.reset()
-    tab.open_panel()
-    yield tab
-    assert [error for error in tab.errors if "ERR_CONNECTION" not in error] == []
+def page(own_page):
+    return own_page
 
 
 def card(page, fault):
