@@ -1,8 +1,11 @@
-"""Run ComfyUI, and start it again when it has crashed."""
+"""Run ComfyUI, and start it again when it has crashed or lost its GPU."""
 
 import os
 import subprocess
+import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
 
 from ..faults import decode_exit
 
@@ -25,3 +28,17 @@ def supervise(command: Sequence[str], restarts: int, tell: Callable[[str], objec
             return 1
         restarts, env[RESUME] = restarts - 1, "1"
         tell(f"{said} It is started again, and resumes its jobs. Restarts left: {restarts}.")
+
+
+def start_again() -> NoReturn:
+    """This process, through whoever started it if that one can."""
+    sys.stdout.flush()
+    if session := os.environ.get("__COMFY_CLI_SESSION__"):  # comfy-cli and Desktop
+        Path(f"{session}.reboot").touch()
+        os._exit(0)
+    if os.environ.get(SUPERVISED):
+        os._exit(RESTART)
+    command = [sys.executable, *sys.orig_argv[1:]]  # with Python's own flags, such as the portable build's -s
+    os.execv(
+        sys.executable, [subprocess.list2cmdline([one]) for one in command] if os.name == "nt" else command
+    )

@@ -2,13 +2,9 @@
 
 import logging
 import os
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
-from ...runtime import background
-from ...runtime.supervisor import RESTART, RESUME, SUPERVISED
+from ...runtime import background, supervisor
 from ...store import state
 from ...store.desk import desk
 from .resume import offers
@@ -31,16 +27,7 @@ def restart() -> None:
         return
     _log.warning("AccelGuard: the GPU was lost. ComfyUI restarts, and its jobs are resumed.")
     background.drop_all()
-    sys.stdout.flush()
-    if session := os.environ.get("__COMFY_CLI_SESSION__"):  # comfy-cli and Desktop start it again.
-        Path(f"{session}.reboot").touch()
-        os._exit(0)
-    if os.environ.get(SUPERVISED):
-        os._exit(RESTART)
-    command = [sys.executable, *sys.orig_argv[1:]]  # with Python's own flags, such as the portable build's -s
-    os.execv(
-        sys.executable, [subprocess.list2cmdline([one]) for one in command] if os.name == "nt" else command
-    )
+    supervisor.start_again()
 
 
 def job_finished() -> None:
@@ -53,5 +40,5 @@ def resume_if_asked() -> None:
     record = desk.folder and state.read(desk.folder / _FILE)
     if desk.folder and record:
         state.write(desk.folder / _FILE, record | {"resume": False})
-    if os.environ.pop(RESUME, "") or (record and record.get("resume")):
+    if os.environ.pop(supervisor.RESUME, "") or (record and record.get("resume")):
         threading.Thread(target=offers.resume, name="accelguard-resume", daemon=True).start()
