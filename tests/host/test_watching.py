@@ -103,6 +103,17 @@ def test_an_unknown_failure_names_its_node_and_pack_and_is_counted(comfy):
             comfy.get(f"/accelguard/jobs?{query}")
 
 
+def test_an_api_node_may_wait_for_its_server_for_any_time(comfy):
+    work = Work(comfy)
+    work.then("TestPaidFault", fault="block", file=str(work.file)).queue()
+    comfy.wait_until(lambda: work.count("runs"))
+    time.sleep(6)
+    told = on_nodes(comfy, work.id)
+    work.file.touch()
+    comfy.wait_for_queue()
+    assert told == []
+
+
 def test_a_node_that_blocks_is_told_with_its_stack_while_it_blocks(comfy):
     work = Work(comfy)
     work.then("TestLatentFault", fault="block", file=str(work.file)).queue()
