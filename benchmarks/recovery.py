@@ -19,7 +19,7 @@ from support import soak as soaking
 from support.graphs import node
 from support.recovery import Work, fragile
 
-VIDEO = {"width": 1280, "height": 720, "frames": 81, "steps": 12}
+VIDEO = {"width": 1280, "height": 720, "frames": 81, "steps": 9}
 STEP_SECONDS = 3.0
 Row = tuple[object, ...]
 
@@ -31,20 +31,27 @@ def _cpu_of_a_job(comfy: Any, work: Work) -> tuple[float, float]:
     return sum(process.cpu_times()[:2]) - before, job.seconds
 
 
-def _video(comfy: Any) -> float:
+def _video(comfy: Any, **switches: bool) -> list[float]:
     """The model waits as it would for a GPU, and gives a result of the real size."""
+    comfy.post("/accelguard/settings", switches)
     work = Work(comfy, **VIDEO)
     work.graph["fault"] = node("TestIdleModel", model=["loader", 0], seconds=STEP_SECONDS)
-    return statistics.median(seconds for seconds, _ in comfy.finish(work.graph).record["steps"])
+    return [seconds for seconds, _ in comfy.finish(work.graph).record["steps"]]
 
 
 def costs() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch, fragile(Path(scratch, "base")) as comfy:
-        steps = {}
-        for on in (False, True):
-            comfy.post("/accelguard/settings", {"resume": on, "shield": on})
-            steps[on] = _video(comfy)
-        yield "A step at video size, with the shield and recording, s", steps[True], steps[False]
+        steps: dict[tuple[bool, bool], list[float]] = {
+            (False, False): [],
+            (True, False): [],
+            (True, True): [],
+        }
+        for resume, shield in [*steps, *reversed(steps)]:
+            steps[resume, shield] += _video(comfy, resume=resume, shield=shield)
+        bare, recorded, shielded = map(statistics.median, steps.values())
+        yield "A step at video size, with recording, ms", 1000 * recorded, 1000 * bare
+        yield "The same, with the shield as well, ms", 1000 * shielded, 1000 * bare
+        comfy.post("/accelguard/settings", {"resume": True, "shield": True})
         waiting, short = {}, {}
         for on in (False, True):
             comfy.post("/accelguard/settings", {"enabled": on})

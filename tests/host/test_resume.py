@@ -207,5 +207,5 @@ def test_the_supervisor_restarts_after_a_native_crash_and_has_a_limit(tmp_path):
 
 def test_soak(tmp_path):
     result = soak.run(tmp_path, jobs=6, kills=8)
-    assert result["wrong, missing or doubled outputs"] == 0 and result["kills"] >= 5
+    assert result["wrong, missing or doubled outputs"] == 0 and result["kills"] == 8
     assert result["steps redone"] <= 2 * result["kills"] and result["kills while saving"]

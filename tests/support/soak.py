@@ -1,5 +1,7 @@
 """Queue jobs, kill ComfyUI at seeded random moments, and resume until all are done."""
 
+import functools
+import itertools
 import random
 import time
 
@@ -35,24 +37,23 @@ def run(folder, jobs, kills, seed=0):
         for work in right:
             comfy.finish(work.graph)
         works = [_work(comfy, number).queue() for number in range(jobs)]
-        output, needed = comfy.base / "output", sum(map(Work.count, right))
-        # Each moment is a pass of some job, and a wait. One in four is while that job saves.
-        for moment in sorted(chance.sample(range(1, needed - STEPS), kills)):
-            comfy.wait_until(lambda moment=moment: sum(map(Work.count, works)) >= moment or not _busy(comfy))
-            if made % 4 == 1:
-                files = set(output.iterdir())
-                comfy.wait_until(lambda files=files: set(output.iterdir()) - files or not _busy(comfy))
+        ends = [*itertools.accumulate(map(Work.count, right))]
+        # Each moment is a pass of some job, and a wait. Some are while a job saves, after its last pass.
+        saves = chance.sample(range(jobs - 1), min(kills // 4, jobs - 1))
+        moments = [(ends[n], works[n].name) for n in saves]
+        moments += [(at, "") for at in chance.sample(range(1, ends[-1] - STEPS), kills - len(saves))]
+        for moment in sorted(moments):
+            comfy.wait_until(functools.partial(_has_come, comfy, works, *moment))
             time.sleep(chance.uniform(0, 2 * STEP_SECONDS))
-            if not _busy(comfy):
-                break
+            made += _busy(comfy) > 0
             comfy.restart()
-            made, waiting = made + 1, offered(comfy)
+            waiting = offered(comfy)
             place = (waiting[0]["place"] if waiting else None) or {}
             saving += place.get("node") == "save"
             for one in waiting:  # by name, since chance may kill a job twice at one place
                 comfy.post("/accelguard/resume", {"job": one["job"]})
         comfy.wait_for_queue()
-        redone = sum(map(Work.count, works)) - needed
+        redone = sum(map(Work.count, works)) - ends[-1]
         wrong = sum(not _is_right(*pair) for pair in zip(works, right, strict=True))
     return {
         "kills": made,
@@ -60,6 +61,10 @@ def run(folder, jobs, kills, seed=0):
         "steps redone": redone,
         "wrong, missing or doubled outputs": wrong,
     }
+
+
+def _has_come(comfy, works, passes, saved):
+    return sum(map(Work.count, works)) >= passes and any((comfy.base / "output").glob(f"{saved}*"))
 
 
 def _busy(comfy):
