@@ -4,6 +4,7 @@ import contextlib
 import functools
 import sys
 import time
+import weakref
 from typing import Any
 
 import comfy.model_management as management
@@ -16,6 +17,7 @@ from ...runtime import background, memory
 
 process = functools.cache(psutil.Process)
 _OWN_KERNELS = ("int8", "w4a", "fp4", "mxfp8")  # Plain fp8 runs on torch's.
+_formats: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()  # of each model's layers
 
 
 def sample(steps: int) -> Sample:
@@ -58,10 +60,11 @@ def _cuda_is_too_old() -> bool:
 
 
 def _slow_kernels(network: Any) -> str:
-    kinds = {
-        str(getattr(layer, "quant_format", "")) for layer in (network.modules() if _cuda_is_too_old() else ())
-    }
-    kind = next((kind for kind in sorted(kinds) if any(word in kind for word in _OWN_KERNELS)), "")
+    if not _cuda_is_too_old():
+        return ""
+    if network not in _formats:  # The walk takes milliseconds, in which the sampler's thread would wait.
+        _formats[network] = sorted({str(getattr(layer, "quant_format", "")) for layer in network.modules()})
+    kind = next((kind for kind in _formats[network] if any(word in kind for word in _OWN_KERNELS)), "")
     return kind and f"The model has {kind} layers, and torch {torch.__version__} is for a CUDA before 13.0."
 
 

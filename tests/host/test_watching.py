@@ -141,6 +141,13 @@ def test_a_job_that_is_slowed_by_streaming_is_named_so(comfy):
     assert [found["id"] for found in on_nodes(comfy, work.id)] == ["weights-from-ram"]
 
 
+def test_quantised_layers_whose_kernels_are_off_are_named(tmp_path):
+    with fragile(tmp_path) as comfy:
+        work = finished(comfy, patches={"old": node("TestInt8OnOldCuda")}, seconds=0.25, steps=24)
+        (found,) = on_nodes(comfy, work.id)
+    assert found["id"] == "kitchen-backend-disabled" and "int8_tensorwise layers" in found["evidence"]
+
+
 def wheel(folder, version, source):
     with zipfile.ZipFile(folder / f"tinylib-{version}-py3-none-any.whl", "w") as archive:
         archive.writestr("tiny_lib/__init__.py", source)

@@ -198,6 +198,18 @@ class TestIdleModel(_Node):
         return (model,)
 
 
+class TestInt8OnOldCuda(_Node):
+    """A stand-in for an INT8 checkpoint on an NVIDIA card, with a torch for CUDA 12.8."""
+
+    RETURN_TYPES, inputs = ("MODEL",), ("model",)
+
+    def run(self, model):
+        counters = next(one for name, one in sys.modules.items() if name.endswith(".watch.counters"))
+        counters._cuda_is_too_old = lambda: True
+        model.model.diffusion_model.blocks[0].self_attn.q.quant_format = "int8_tensorwise"
+        return (model,)
+
+
 class TestNeedsLibrary(_Node):
     RETURN_TYPES, OUTPUT_NODE, inputs = (), True, ("code",)
 
