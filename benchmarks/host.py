@@ -8,6 +8,7 @@ It finds ComfyUI and KJNodes as the host tests do. Each side has its own server,
 
 import contextlib
 import functools
+import itertools
 import json
 import math
 import re
@@ -36,7 +37,7 @@ NEW_SIZES = [
     [FIRST | {"width": 304 + 32 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
 ]
 LONG, LONG_SECONDS = {"width": 768, "height": 768, "tokens": 77}, 30
-STARTS, ROUNDS = 4, 60
+STARTS, ROUNDS = 4, 100
 Row = tuple[object, ...]
 
 
@@ -136,17 +137,20 @@ def long_jobs(comfy: Any, model: str, folder: Path) -> Iterator[Row]:
 def shield() -> Iterator[Row]:
     """The ratio is the median over rounds of four steps. It is met only if all its 95% interval is."""
     with server(peer=True, ACCELGUARD_ENABLED="1") as comfy:
-        pairs: dict[str, list[tuple[float, float]]] = {"wan": [], "flux": []}
+        cases = itertools.product(("wan", "flux"), (False, True))
+        pairs: dict[tuple[str, bool], list[tuple[float, float]]] = {case: [] for case in cases}
         # Where a process puts its memory moves the ratio by more than the shield does.
         for start in range(STARTS):
             if start:
                 comfy.restart()
-            for model, found in pairs.items():
+            for (model, records), found in pairs.items():
+                comfy.post("/accelguard/settings", {"resume": records})
                 found += shielded_and_bare(comfy, model)
-    for model, found in pairs.items():
+    for (model, records), found in pairs.items():
+        name = f"KJNodes' settled step, shielded{' and recorded' * records}, against bare"
         ratios, reach = sorted(ours / bare for ours, bare in found), math.ceil(0.98 * len(found) ** 0.5)
         low, high = ratios[len(found) // 2 - reach], ratios[len(found) // 2 + reach]
-        *cells, _ = row(model, "KJNodes' settled step, shielded against bare", *median(found), 1.02)
+        *cells, _ = row(model, name, *median(found), 1.02)
         cells[4] = f"{cells[4]:.4f} ({low:.4f} to {high:.4f})"
         yield *cells, "yes" if high <= 1.02 else "no" if low > 1.02 else "cannot tell"
 

@@ -48,8 +48,7 @@ class GraphPlace(Place):
         for n in self.size.watched or ():
             if n not in self.excused:
                 value = result[n] if n < len(result) else args[n - len(result)]
-                value = value.detach() if value.requires_grad else value
-                scores[n] = value.max() if value.is_contiguous() else value.amax()  # or it would be copied
+                scores[n] = (value.detach() if value.requires_grad else value).amax()  # `max` may copy it
         return scores
 
     def excuse(self, scores: dict[int, float]) -> None:

@@ -44,19 +44,20 @@ def model_pass(
         return make()
     if job.run:
         # A step cache would keep what it saw of the first try.
-        make = functools.partial(
-            _checked, job, make, "easycache" not in model_options.get("transformer_options", {})
-        )
+        repeatable = "easycache" not in model_options.get("transformer_options", {})
+        make = functools.partial(_checked, job, make, conds, repeatable)
     return job.tape.model_pass(make, conds, x_in, timestep) if job.tape else make()
 
 
-def _checked(job: prompts.Prompt, make: Callable[[], Any], repeatable: bool) -> Any:
+def _checked(job: prompts.Prompt, make: Callable[[], Any], conds: Any, repeatable: bool) -> Any:
     run = job.run
     assert run
 
     def work() -> Any:
         results = make()
-        return results, not all(map(math.isfinite, run.read(*(one.sum() for one in results))))
+        unused = {side for side, cond in enumerate(conds) if cond is None}  # as the negative is at a CFG of 1
+        sums = run.read(*(one.sum() for side, one in enumerate(results) if side not in unused))
+        return results, not all(map(math.isfinite, sums))
 
     step = functools.partial(run.step, work, repeatable)
     results, job.model_gave_nan = job.remedies.right(step) if job.remedies else step()
