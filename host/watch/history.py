@@ -14,7 +14,6 @@ import folder_paths
 import nodes
 
 from ...diagnostics.changes import differences, survey
-from ...diagnostics.report.redact import without_secrets
 from ...faults import Finding, Machine, join, packs, say
 from ...store import setups
 from ...store.setups import Setup, Source, Speed, Success
@@ -32,6 +31,8 @@ _PLACES = re.compile(r"--(?:listen|port|[\w-]*(?:directory|url|root|config|file)
 @functools.cache
 def setup() -> Setup:
     """As this process has loaded it, so it is first asked for when the packs are in."""
+    from ...diagnostics.report.redact import without_secrets  # late, to keep ComfyUI's start quick
+
     given = re.split(r" (?=--)", " ".join(sys.argv[1:]))
     flags = [without_secrets(flag) for flag in given if flag and not _PLACES.match(flag.split()[0])]
     folders = (
