@@ -21,7 +21,10 @@ def release(request, monkeypatch):
 
 @pytest.fixture
 def spoil(release, monkeypatch):
-    """Pass the real kernel's results through `change(out, call number)`, in this process only."""
+    """Pass the real kernel's results through `change(out, call number)`, in this process only.
+
+    Call it before the guard's first call, which binds the kernel.
+    """
     import sageattention
 
     def install(change):

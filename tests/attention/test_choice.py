@@ -150,11 +150,12 @@ def test_reported_trouble_buys_verification_and_costs_no_speed(spoil, monkeypatc
     backend.runs_on = lambda device: True
     backend.load = lambda *_: lambda x: time.sleep(0.4) or pytorch.exact(x)
     monkeypatch.setattr(pytorch, "CuDnn", lambda: backend)
-    guard = AttentionGuard(family=family, exact=slow_exact, verify_every=100)
+    guard, gains = AttentionGuard(family=family, exact=slow_exact, verify_every=100), [1]
+    spoil(lambda out, number: out * gains[-1])
     guard.step(guard, *made)
     assert ran(guard) == {"sage1": 1}
     assert "Verified on every step: known trouble with" in guard.status().summary
-    spoil(lambda out, number: out * 2)
+    gains.append(2)
     assert distance(guard.step(guard, *made), sage.reference(*made)) < 0.005
     assert faults(guard) == ["attention-wrong-result"]
 

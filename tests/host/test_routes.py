@@ -148,7 +148,8 @@ def test_one_check_runs_at_a_time_and_its_gpu_trials_wait_for_the_job(server):
     assert server.post("/accelguard/check", {"probes": False}) == {"started": True}
     assert server.post("/accelguard/check") == {"started": True}
     assert server.post("/accelguard/check") == {"started": False}
-    held = until(waiting)
+    held, quick = until(waiting), check()["result"]
+    assert quick["probes"] is False
 
     # The trial begins once the queue is empty, and gives way again to the next job.
     (server.base / "release").touch()
@@ -159,7 +160,7 @@ def test_one_check_runs_at_a_time_and_its_gpu_trials_wait_for_the_job(server):
     server.post("/accelguard/cancel")
     until(lambda: not check()["progress"])
     (server.base / "release").touch()
-    assert check() == {"progress": None, "result": None, "error": "", "cancelled": True}
+    assert check() == {"progress": None, "result": quick, "error": "", "cancelled": True}
 
 
 def test_a_cached_guard_reports_under_the_id_that_it_has_in_the_running_workflow(server):
