@@ -20,7 +20,7 @@ from support.graphs import node
 from support.recovery import Work, fragile
 
 VIDEO = {"width": 1280, "height": 720, "frames": 81, "steps": 9}
-STEP_SECONDS = 3.0
+STEP_SECONDS = 7.0  # One pass of Wan 14B at that size is 7e15 operations, here at 1e15 a second.
 Row = tuple[object, ...]
 
 
