@@ -7,13 +7,11 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.linalg import vector_norm
 
 from ..faults import errors, say
 from ..runtime import comparing
 from ..runtime.guard import Guard
 from ..runtime.host import Host
-from ..runtime.not_finite import largest
 from ..runtime.status import Status
 from ..runtime.timing import timed
 from ..store import journal, verdicts
@@ -175,20 +173,13 @@ class Dispatcher(Guard):
         return out
 
     def _watched(self, layer: Layer, out: Tensor, wanted: list[verify.Reference] | None) -> Tensor:
-        run = self.run
+        run, unrecorded = self.run, self.host.unrecorded
         self.entry.usage.calls[layer.outcome] += 1
-        if not layer.slot:
-            with self.host.unrecorded():
-                run.watch(layer, largest(out))
-        else:
-            run.in_slots.append(layer)
-            if out.is_contiguous():  # or this would copy it
-                torch.aminmax(out, out=layer.slot)
-            else:
-                vector_norm(out, math.inf, out=layer.slot[1])
+        run.watch(layer, [run.extremes.note(out, unrecorded)])
         if wanted:
-            with self.host.unrecorded():  # The score outlives its block, and is not made in every step.
-                run.watch(layer, verify.worst_error(out, wanted), layer.limit)
+            with unrecorded():  # The comparison is not made in every step.
+                error = run.extremes.note(verify.worst_error(out, wanted), unrecorded)
+            run.watch(layer, [error], layer.limit)
         return out
 
     def _is_trusted(self, layer: Layer) -> bool:

@@ -32,7 +32,6 @@ class Layer(Place):
     conditioned: bool = False
     may_condition: bool = True  # until that was tried
     trusts_left: int = 2  # first calls that may free their inputs before they are verified
-    is_kept: bool = False  # for the same place in later steps
     next: "Group | None" = None  # of the call that followed its last one
     failures: dict[str, Verdict] = field(default_factory=dict)  # by label, not yet reported
 
@@ -40,7 +39,7 @@ class Layer(Place):
         """Leave the present route for this one, or for exact attention."""
         self.route = None if place is None else self.group.routes.at(place)
         self.place, self.attend, self.outcome = place or 0, None, reason
-        self.rescale_v, self.conditioned, self.slot = False, False, None
+        self.rescale_v = self.conditioned = False
 
     def found_late(self) -> None:
         if self.group.subject:
@@ -72,7 +71,6 @@ class Group:
         """For a call beyond those that `layers` has."""
         if len(self.layers) < (_CALLS_IN_A_STEP if run.has_steps else FIRST_CALLS):
             self.layers.append(layer := self._new_layer())
-            layer.is_kept = True
             return layer
         if waits or self.missed:
             return self._new_layer()

@@ -74,8 +74,6 @@ class Verification:
         if out.shape != x.q.shape:
             raise ValueError(f"the kernel returned shape {tuple(out.shape)} for {tuple(x.q.shape)}")
         route.proven = True
-        if layer.is_kept and not layer.slot:
-            layer.slot = self.guard.run.extremes.slot_for(out)
         if kernel.sparse:
             layer.cost = 0.0
             return out, float(not_finite.largest(out)) * 0

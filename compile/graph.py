@@ -11,16 +11,17 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..faults import errors, say
 from ..runtime import compare, memory
+from ..runtime.extremes import BOTH, GREATEST, Slot, release
 from ..runtime.guard import Guard
 from ..runtime.path import Failure
 from ..runtime.run import stepping
 from . import internals, verification
 from .footprint import Footprint
-from .path import BlockPath, GraphPlace, active
+from .masks import masks_of
+from .path import BlockPath, GraphPlace, NotFinite, active
 from .verification import WRONG, Compiled, Evidence, Snapshot, UnverifiableError
 
 # Gives the code for these arguments, or None if there is none yet.
@@ -35,6 +36,7 @@ class Graph:
         self.source: Source | None = None
         self._eager, self._dtypes = internals.eager_copy(graph)
         self._footprint, self._same_random = Footprint(graph), same_random
+        self._masks = masks_of(graph)
         inputs = list(enumerate(internals.inputs_of(graph)))
         places = [n for n, x in inputs if isinstance(x, torch.SymInt)]
         self._sizes_in: Callable[[_Args], Hashable] = operator.itemgetter(*places) if places else len
@@ -55,16 +57,14 @@ class Graph:
         if size.watched is None or run.waits_for(guard) or (path.verdict.facts and not run.can_repeat):
             return self._checked(place, args)
         # A doubt would end a run that cannot be repeated, so there NaN that came in must raise none.
-        came_in = None if run.can_repeat else _holds_nan(args, guard)
+        inputs = () if run.can_repeat else _note_inputs(args, guard)
         try:
             result = size.compiled(*args)
         except Exception as error:
             failure = guard.failure_of(path, error)
         else:
             place.runs += 1
-            with guard.host.unrecorded():  # Scores outlive their block.
-                for score in place.scores(result, args).values():
-                    run.watch(place, score if came_in is None else score.masked_fill(came_in, 0))
+            run.watch(place, [*place.note(result, args).values()], inputs=inputs)
             return result
         return self._fall_back(place, args, failure, None)
 
@@ -166,15 +166,19 @@ class Graph:
         place.runs += 1
         return result
 
-    def _not_finite(self, place: GraphPlace, result: Any, args: _Args) -> dict[int, float]:
+    def _not_finite(self, place: GraphPlace, result: Any, args: _Args) -> NotFinite:
         """Waits for the device. The first call at a size decides what is watched."""
         if place.size.watched is None:
             values = (*result, *args)
             written = {*range(len(result)), *(len(result) + n for n in self._changed)}
             numbers = (n for n in verification.activations(values) if verification.holds_numbers(values[n]))
-            place.size.watched = [*{id(values[n]): n for n in numbers if n in written}.values()]
-        scores = {n: float(score) for n, score in place.scores(result, args).items()}
-        return {n: score for n, score in scores.items() if not math.isfinite(score)}
+            distinct = {id(values[n]): n for n in numbers if n in written}.values()
+            place.size.watched = {n: (GREATEST,) if n in self._masks else BOTH for n in distinct}
+        slots = place.note(result, args)
+        read = place.guard.run.extremes.read() if slots else []
+        found = {(n, end): read[slot.start + end] for n, slot in slots.items() for end in slot.ends}
+        release(slots.values())
+        return {key: value for key, value in found.items() if not math.isfinite(value)}
 
     def _fall_back(self, place: GraphPlace, args: _Args, failure: Failure, before: Snapshot | None) -> Any:
         path, run = place.path, place.guard.run
@@ -203,9 +207,7 @@ class Graph:
         return result
 
 
-def _holds_nan(args: _Args, guard: Guard) -> Tensor | None:
-    """Or infinity, other than a mask's. The answer stays on the device."""
+def _note_inputs(args: _Args, guard: Guard) -> list[Slot]:
     inputs, device = (args[n] for n in verification.activations(args)), verification.device_of(args)
-    with guard.host.unrecorded():
-        tops = [x.detach().amax() for x in inputs if verification.holds_numbers(x) and x.device == device]
-        return ~(torch.stack(tops) < math.inf).all() if tops else None
+    numbers = (x for x in inputs if verification.holds_numbers(x) and x.device == device)
+    return [guard.run.extremes.note(x, guard.host.unrecorded, BOTH) for x in numbers]

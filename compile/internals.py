@@ -17,6 +17,8 @@ from .settings import Settings
 
 _DYNAMO = "torch._dynamo.config"
 _HOOKS = (_DYNAMO, "skip_nnmodule_hook_guards", False)  # Else one that is added later is ignored.
+# Labels for a profiler, which cost two calls at each entry into a graph. Older torch has none.
+_LABELS = (_DYNAMO, "record_runtime_overhead", False)
 # These are only for the pack's own compiling.
 _OWN = (
     # The guard sees each error itself. Dynamo would never try that frame again.
@@ -89,6 +91,7 @@ def tracing(
 
     with frames.compile_lock, contextlib.ExitStack() as stack:
         chosen = _DYNAMIC[settings.dynamic] + (_HOOKS,) * settings.has_hooks + _OWN * (not settings.caller)
+        chosen += (_LABELS,) * hasattr(importlib.import_module(_DYNAMO), _LABELS[1])
         for module, name, value in chosen:
             stack.enter_context(importlib.import_module(module).patch({name: value}))
         # Dynamo has no hook of its own, and tracing a whole model takes far longer than a cancel may.

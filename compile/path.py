@@ -9,9 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 from ..faults import Verdict, errors, say
+from ..runtime.extremes import Slot
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
 from ..runtime.run import Place
@@ -21,6 +20,8 @@ from .verification import WRONG, Evidence
 
 SHORT_OF_MEMORY = "compile-short-of-memory"
 UNTRACEABLE = "dynamo-unsupported"
+
+NotFinite = dict[tuple[int, int], float]  # by a watched tensor's number, and its end
 
 
 class GraphPlace(Place):
@@ -42,19 +43,20 @@ class GraphPlace(Place):
         self.not_verified = self.not_verified if self.settled else not_verified
         self.settled, self.path.state = True, "in use"
 
-    def scores(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, torch.Tensor]:
-        """The largest element of each watched tensor. It shows NaN and overflow, and passes over a mask."""
-        scores = {}
-        for n in self.size.watched or ():
+    def note(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, Slot]:
+        """The extremes of each watched tensor."""
+        note, unrecorded, slots = self.guard.run.extremes.note, self.guard.host.unrecorded, {}
+        for n, ends in (self.size.watched or {}).items():
             if n not in self.excused:
-                value = result[n] if n < len(result) else args[n - len(result)]
-                scores[n] = (value.detach() if value.requires_grad else value).amax()  # `max` may copy it
-        return scores
+                slots[n] = note(result[n] if n < len(result) else args[n - len(result)], unrecorded, ends)
+        return slots
 
-    def excuse(self, scores: dict[int, float]) -> None:
-        """For values that are not the compiler's doing. Infinity may be by design."""
-        self.size.watched = [n for n in self.size.watched or () if not math.isinf(scores.get(n, 0))]
-        if nan := {n for n, score in scores.items() if math.isnan(score)}:
+    def excuse(self, found: NotFinite) -> None:
+        """For values that are not the compiler's doing. Infinity may be by design, as in a mask."""
+        watched = (self.size.watched or {}).items()
+        left = {n: tuple(e for e in ends if not math.isinf(found.get((n, e), 0))) for n, ends in watched}
+        self.size.watched = {n: ends for n, ends in left.items() if ends}
+        if nan := {n for (n, _), value in found.items() if math.isnan(value)}:
             self.excused |= nan
             self.guard.run.not_finite.append(say("compile.gave-nan", block=self.path.subject.label))
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..faults import Verdict, errors, say
 from ..runtime import compare
 from ..runtime.comparing import comparison
+from ..runtime.extremes import Ends
 from ..runtime.guard import ends_the_job
 from ..runtime.path import WrongResultError
 from ..runtime.timing import timed
@@ -54,7 +55,8 @@ class Evidence:
 
     earlier_share: float | None  # the largest at the sizes before it
     compiled: Any = None
-    watched: list[int] | None = None  # of the results and then the arguments, those that must be finite
+    # The ends that must be finite, by a tensor's number among the results and then the arguments.
+    watched: dict[int, Ends] | None = None
     seconds: float = 0.0
     share: float = 0.0
     enough: bool = False

@@ -9,13 +9,13 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..faults import Verdict
-from .extremes import Extremes, Slot
+from .extremes import GREATEST, Extremes, Slot, is_spoilt, release
 from .path import FastPath
 
 if TYPE_CHECKING:
@@ -52,14 +52,11 @@ class Place:
     cost: float = field(default=math.inf, init=False)  # seconds for one comparison
     shared: bool = field(default=False, init=False)  # by several layers, which cannot be told apart
 
-    slot: Slot | None = field(default=None, init=False)
-
     def found_late(self) -> None:
         """Called when a result of this place ends a run that cannot be done again."""
 
 
-# The score is a tensor of one number. The limit is infinite if that only has to be finite.
-_Check = tuple[Place, Any, float]
+_Check = tuple[Place, Sequence[Slot], float, Sequence[Slot]]  # the arguments of `Run.watch`
 
 
 class _Doubt(NamedTuple):
@@ -84,7 +81,6 @@ class Run:
         self.corrected = False  # A guard has met a wrong result.
         self.guards: dict[Guard, Callable[[bool], object]] = {}  # each with its first checkpoint
         self.extremes = Extremes()
-        self.in_slots: list[Place] = []  # those that have written to theirs since the last read
         self._thread = threading.get_ident()
         self._scopes = 0
         self._checks: list[_Check] = []
@@ -134,9 +130,11 @@ class Run:
 
     # Checks.
 
-    def watch(self, place: Place, score: Any, limit: float = math.inf) -> None:
-        """`score` is an error with its limit, or any number that is finite only if the result is."""
-        self._checks.append((place, score, limit))
+    def watch(
+        self, place: Place, results: Sequence[Slot], limit: float = math.inf, inputs: Sequence[Slot] = ()
+    ) -> None:
+        """The results have to be finite, if the inputs were. With a `limit`, the result is one error."""
+        self._checks.append((place, results, limit, inputs))
         if len(self._checks) >= (_UNREAD_IN_A_STEP if self.has_steps else _UNREAD):
             self.read()
 
@@ -152,48 +150,41 @@ class Run:
     def read(self, *also: Any) -> list[float]:
         """The one wait for the device. `also` are tensors of one number, whose values it returns."""
         self._interrupt()
-        checks, slotted = self._checks, self.in_slots
-        self._checks, self.in_slots = [], []
-        scores = [*also, *(score for _, score, _ in checks), *(self.extremes.scores() if slotted else ())]
-        if not scores:
+        checks, self._checks = self._checks, []
+        if not (checks or also):
             return []
         try:
-            values = _values(scores)
+            values = self.extremes.read(*also)
         except Exception as error:
-            _blame([*slotted, *(place for place, _, _ in checks)], error)
+            _blame([check[0] for check in checks], error)
             raise
         self._spend_budget()
         self._costs, self._began = 0.0, time.perf_counter()
-        self._judge(checks, slotted, values[len(also) :])
-        return values[: len(also)]
+        try:
+            self._judge(checks, values)
+        finally:
+            _release(checks)
+        return values[len(values) - len(also) :]
 
-    def _judge(self, checks: list[_Check], slotted: list[Place], values: list[float]) -> None:
-        if not math.isfinite(sum(values[len(checks) :])):
-            spoilt = (place for place in slotted if not math.isfinite(sum(_values(list(place.slot or ())))))
-            place = next(spoilt, slotted[0])
-            self.extremes.clear()
-            return self.discard(place, _NOT_FINITE, whole=False)
+    def _judge(self, checks: list[_Check], values: list[float]) -> None:
+        all_finite = math.isfinite(sum(values))
         # Later failures may only follow from the first.
-        for (place, _, limit), value in zip(checks, values, strict=False):
-            if not math.isfinite(value):
+        for place, results, limit, inputs in checks:
+            if not all_finite and is_spoilt(values, results, inputs):
                 return self.discard(place, _NOT_FINITE, whole=False)
-            if value > limit:
-                evidence = f"a result had an error of {value:.3g}; the tolerance is {limit:g}"
+            if limit < math.inf and (error := values[results[0].start + GREATEST]) > limit:
+                evidence = f"a result had an error of {error:.3g}; the tolerance is {limit:g}"
                 return self.discard(place, evidence, whole=place.unverified > 0)
-        for place in slotted:
-            place.unverified += 1
-        for (place, _, limit), value in zip(checks, values, strict=False):
+        for place, results, limit, _ in checks:
             place.unverified = 0 if limit < math.inf else place.unverified + 1
             if limit < math.inf:
-                place.guard.accept(value)
+                place.guard.accept(values[results[0].start + GREATEST])
 
     def _drop_checks(self) -> list[Place]:
         """Those of work that is thrown away. It gives their places."""
-        places = [*self.in_slots, *(place for place, _, _ in self._checks)]
-        with contextlib.suppress(RuntimeError):  # The device may be lost, which the caller finds out.
-            self.extremes.clear()
-        self._checks, self.in_slots = [], []
-        return places
+        checks, self._checks = self._checks, []
+        _release(checks)
+        return [check[0] for check in checks]
 
     # Going back.
 
@@ -343,13 +334,8 @@ class Run:
             self._share = BUDGET * (time.perf_counter() - self._began) / self._costs
 
 
-def _values(scores: list[Any]) -> list[float]:
-    stack = sys.modules["torch"].stack
-    try:
-        together = stack(scores)
-    except RuntimeError:  # A model may lie on several devices.
-        together = stack([score.to(scores[0].device) for score in scores])
-    return together.tolist()
+def _release(checks: list[_Check]) -> None:
+    release([slot for _, results, _, inputs in checks for slot in (*results, *inputs)])
 
 
 def _blame(places: list[Place], error: Exception) -> None:

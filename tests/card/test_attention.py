@@ -18,7 +18,7 @@ from support.sage import ran
 from support.shielding import finished
 
 WAN, FLUX = SIZES.values()
-SCORES = 512  # bytes that wait for the end of a step: the smallest block that torch gives
+SCORES = 2 * 512  # bytes for the extremes of results and of errors, each the smallest block that torch gives
 
 
 @pytest.fixture(params=FREE)
@@ -77,14 +77,15 @@ def test_a_shielded_call_fits_where_only_the_bare_one_does(library, card, monkey
 def test_a_long_call_is_compared_and_a_short_one_watched(library, card, monkeypatch, size, compared):
     monkeypatch.setattr(run, "BUDGET", 0.0)
     guard, inputs = AttentionGuard("sage", verify_every=100), made(card, *size)
-    guard.step(guard, *inputs)
+    for _ in range(2):  # The first is verified, and the second makes the slots.
+        guard.step(guard, *inputs)
     bare = metered(card, library.sageattn.accelguard_original, *inputs)
     for _ in range(3):
         with card.meter() as step:
             inside = guard.step(lambda: metered(card, guard, *inputs))
         assert (inside.syncs, step.syncs) == (0, 1)
         assert (inside.operations > bare.operations + 10) == compared
-    assert ran(guard) == {"sage1": 4}
+    assert ran(guard) == {"sage1": 5}
 
 
 def test_the_shield_holds_no_input_after_a_call(library, card):

@@ -15,6 +15,7 @@ from support.packs import switched
 pytestmark = pytest.mark.host
 
 SMALL = {"width": 64, "height": 64, "steps": 4}
+SLOTS = 512  # bytes for the extremes of results: the smallest block that torch gives
 # Whether another pack compiles the blocks, the workflow's patches, the switches, and who shows the status.
 WAYS = {
     "shield": (True, {}, {}, "sampler"),
@@ -46,10 +47,10 @@ def test_a_settled_step_takes_no_more_memory_makes_no_copy_and_waits_once(comfy,
     assert job.guard(shown_on)["summary"].startswith("Compiled 2 of 2 blocks")
     assert bare["peak"] > card.LARGE and len(readings["steps"]) == SMALL["steps"]
     for calls, step in zip(readings["calls"][-2:], readings["steps"][-2:], strict=True):
-        assert calls["copies"] <= bare["copies"] and step["peak"] <= bare["peak"] + 64
+        assert calls["copies"] <= bare["copies"] and step["peak"] <= bare["peak"] + SLOTS
         assert (calls["syncs"], step["syncs"]) == (0, 1)
     if way != "switch":  # The card is too full to verify, so even the first step takes no more.
-        assert readings["steps"][0]["peak"] <= bare["peak"] + 64
+        assert readings["steps"][0]["peak"] <= bare["peak"] + SLOTS
         assert job.guard(shown_on)["figures"]["unverified_blocks"] == 2
 
 

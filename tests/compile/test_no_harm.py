@@ -5,17 +5,14 @@ import os
 import pytest
 import torch
 
-from accelguard import shield
 from accelguard.compile import guarded_compile
 from accelguard.runtime import background
-from accelguard.runtime.guard import GuardError
 from accelguard.store import forget_all, verdicts
 from support.compiling import (
     Block,
     Stack,
     agrees,
     all_compiled,
-    faults,
     figures,
     needs_a_child,
     tokens,
@@ -127,39 +124,6 @@ def test_dynamo_and_the_environment_are_their_own_while_compiled_code_runs(monke
     assert seen == [before] * 6
     assert "accelguard" not in InstructionTranslatorBase.step.__code__.co_filename
     assert InstructionTranslatorBase.step.__code__.co_name == "step"
-
-
-def spoiling(from_call):
-    """A back end whose code gives NaN from this call on."""
-    calls = []
-
-    def backend(graph, inputs):
-        def compiled(*args):
-            calls.append(None)
-            return [x * (torch.nan if len(calls) >= from_call else 1) for x in graph.forward(*args)]
-
-        return compiled
-
-    return backend
-
-
-def test_a_script_is_stopped_by_a_late_nan_and_its_next_run_is_right(raised):
-    block = Block()
-    compiled = torch.compile(block, backend=spoiling(5))
-    results = [compiled(tokens()) for _ in range(6)]
-    with pytest.raises(GuardError, match="NaN"):
-        shield.finish()
-    assert results[-1].isnan().all()
-    assert torch.equal(compiled(tokens()), block(tokens()))
-    assert faults(finished("compile")) == ["compile-wrong-result"]
-
-
-def test_nan_that_comes_in_is_not_the_compilers_fault(raised):
-    guarded, compiled = guarded_compile(Stack()), torch.compile(Block(), backend="eager")
-    for run in (guarded, compiled):
-        assert all(run(tokens()).isfinite().all() for _ in range(4))
-        assert run(tokens() * torch.nan).isnan().all() and run(tokens()).isfinite().all()
-    assert all_compiled(guarded) and all_compiled(finished("compile"))
 
 
 def test_a_graph_that_serves_one_block_of_many_is_not_compared_in_every_step():

@@ -26,6 +26,11 @@ def place_of(guard, cost=math.inf):
     return place
 
 
+def watch(place, value, limit=math.inf):
+    run, host = place.guard.run, place.guard.host
+    run.watch(place, [run.extremes.note(torch.tensor(value), host.unrecorded)], limit)
+
+
 @pytest.mark.parametrize(("cost", "share"), [(1e-4, 1.0), (2e-3, 0.1), (2e-2, 0.01)])
 def test_short_calls_are_compared_for_2_percent_of_a_step(guard, monkeypatch, cost, share):
     clock, run, compared = SimpleNamespace(now=1.0), guard.run, []
@@ -36,7 +41,7 @@ def test_short_calls_are_compared_for_2_percent_of_a_step(guard, monkeypatch, co
         for number, place in enumerate(places):
             clock.now += 0.01
             compared.extend([number] * run.is_due(place))
-            run.watch(place, torch.tensor(0.0))
+            watch(place, 0.0)
         run.read()
 
     for _ in range(2):
@@ -70,7 +75,7 @@ def test_a_failed_check_goes_back_to_the_last_good_one(guard, scores, passes):
     def step(number):
         seen.append(number)
         score = 0.0 if run.waits_for(guard) else scores[number - 1]
-        run.watch(place, torch.tensor(score or 0.0), math.inf if score is None else LIMIT)
+        watch(place, score or 0.0, math.inf if score is None else LIMIT)
         run.read()
 
     run.repeat(lambda: [run.step(lambda number=number: step(number)) for number in (1, 2, 3)])
@@ -82,7 +87,7 @@ def test_work_that_is_never_right_stops_after_three_tries_from_one_random_state(
 
     def work():
         drawn.append(float(torch.rand(())))
-        guard.run.watch(place, torch.tensor(1.0), LIMIT)
+        watch(place, 1.0, LIMIT)
 
     with pytest.raises(GuardError, match="shield-found-late"):
         guard.run.repeat(work)
