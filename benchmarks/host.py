@@ -37,7 +37,7 @@ NEW_SIZES = [
     [FIRST | {"width": 304 + 32 * n, "height": height} for height in (384, 448, 512)] for n in range(5)
 ]
 LONG, LONG_SECONDS = {"width": 768, "height": 768, "tokens": 77}, 30
-STARTS, ROUNDS = 4, 100
+STARTS, JOBS, ROUNDS = 4, 6, 50
 Row = tuple[object, ...]
 
 
@@ -136,7 +136,7 @@ def long_jobs(comfy: Any, model: str, folder: Path) -> Iterator[Row]:
 
 def shield() -> Iterator[Row]:
     """The ratio is the median over rounds of four steps. It is met only if all its 95% interval is."""
-    with server(peer=True, ACCELGUARD_ENABLED="1") as comfy:
+    with server(peer=True, ACCELGUARD_ENABLED="1", ACCELGUARD_KEEP_AFTER="0") as comfy:
         cases = itertools.product(("wan", "flux"), (False, True))
         pairs: dict[tuple[str, bool], list[tuple[float, float]]] = {case: [] for case in cases}
         # Where a process puts its memory moves the ratio by more than the shield does.
@@ -158,13 +158,16 @@ def shield() -> Iterator[Row]:
 def shielded_and_bare(comfy: Any, model: str) -> list[tuple[float, float]]:
     file = comfy.base / "steps.json"
     timed = PEER | {"timer": node("StepTimer", file=str(file))}
-    for rounds in (4, ROUNDS):
-        job = comfy.finish(sampling(model, timed, **FIRST | {"steps": 4 * rounds}))
-    made = job.guard("sampler")["figures"]
-    if made["compiled_blocks"] != made["blocks"] or made["graphs_built"] or made["unverified_blocks"]:
-        raise SystemExit(f"The shield had not settled: {job.guard('sampler')['summary']}")
-    each = iter(json.loads(file.read_text()))
-    return [((a + d) / 2, (b + c) / 2) for a, b, c, d in zip(each, each, each, each, strict=True)]
+    comfy.finish(sampling(model, timed, **FIRST | {"steps": 16}))
+    pairs = []
+    for _ in range(JOBS):
+        job = comfy.finish(sampling(model, timed, **FIRST | {"steps": 4 * ROUNDS}))
+        made = job.guard("sampler")["figures"]
+        if made["compiled_blocks"] != made["blocks"] or made["graphs_built"] or made["unverified_blocks"]:
+            raise SystemExit(f"The shield had not settled: {job.guard('sampler')['summary']}")
+        each = iter(json.loads(file.read_text()))
+        pairs += [((a + d) / 2, (b + c) / 2) for a, b, c, d in zip(each, each, each, each, strict=True)]
+    return pairs
 
 
 def scaling() -> Iterator[Row]:

@@ -34,6 +34,11 @@ _DYNAMIC = {
     True: ((_DYNAMO, "assume_static_by_default", False),),
     False: ((_DYNAMO, "assume_static_by_default", True), (_DYNAMO, "automatic_dynamic_shapes", False)),
 }
+# The hooks for every module. A graph that was traced before one came would go on without it.
+GLOBAL_HOOKS = (
+    torch.nn.modules.module._global_forward_hooks,
+    torch.nn.modules.module._global_forward_pre_hooks,
+)
 
 
 def load() -> None:
@@ -157,12 +162,6 @@ def has_hooks(module: torch.nn.Module) -> bool:
     """Of any kind, on any of its layers."""
     kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
     return any(vars(layer).get(kind) for layer in module.modules() for kind in kinds)
-
-
-def every_module_is_hooked() -> bool:
-    """A graph that was traced before such a hook came would go on without it."""
-    table = vars(torch.nn.modules.module)
-    return bool(table.get("_global_forward_hooks") or table.get("_global_forward_pre_hooks"))
 
 
 def leaves(value: Any) -> list[Any]:

@@ -4,7 +4,7 @@ Graphs outlive jobs and are shared between models, so they find the running path
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,6 +38,7 @@ class GraphPlace(Place):
         self.not_verified = ""  # why it cannot be compared
         self.excused: set[int] = set()  # the results in which uncompiled code has NaN too
         self.timings: list[tuple[float, float]] = []  # this job's: compiled and uncompiled seconds
+        self._noters: dict[int, Callable[[Any], Slot]] = {}
 
     def settle(self, not_verified: str = "") -> None:
         self.not_verified = self.not_verified if self.settled else not_verified
@@ -45,10 +46,13 @@ class GraphPlace(Place):
 
     def note(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, Slot]:
         """The extremes of each watched tensor."""
-        note, unrecorded, slots = self.guard.run.extremes.note, self.guard.host.unrecorded, {}
+        slots = {}
         for n, ends in (self.size.watched or {}).items():
             if n not in self.excused:
-                slots[n] = note(result[n] if n < len(result) else args[n - len(result)], unrecorded, ends)
+                value = result[n] if n < len(result) else args[n - len(result)]
+                if n not in self._noters:
+                    self._noters[n] = self.guard.run.extremes.noter(value, self.guard.host.unrecorded, ends)
+                slots[n] = self._noters[n](value)
         return slots
 
     def excuse(self, found: NotFinite) -> None:
@@ -56,6 +60,7 @@ class GraphPlace(Place):
         watched = (self.size.watched or {}).items()
         left = {n: tuple(e for e in ends if not math.isinf(found.get((n, e), 0))) for n, ends in watched}
         self.size.watched = {n: ends for n, ends in left.items() if ends}
+        self._noters.clear()
         if nan := {n for (n, _), value in found.items() if math.isnan(value)}:
             self.excused |= nan
             self.guard.run.not_finite.append(say("compile.gave-nan", block=self.path.subject.label))

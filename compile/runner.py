@@ -61,7 +61,7 @@ class Runner:
     def call(self, forward: Callable[..., Any], args: Any, kwargs: Any, layers: Sequence[Swap] = ()) -> Any:
         path = self.path
         self.guard.run.calls += 1
-        if path.state == "given up" or internals.every_module_is_hooked():
+        if path.state == "given up" or any(internals.GLOBAL_HOOKS):
             return forward(*args, **kwargs)
         path.calls += 1
         traced, traces, build_here = self._traced or self._take_traced(), path.traces, path.build_here

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Ends = tuple[int, ...]
+Unrecorded = Callable[[], AbstractContextManager[object]]  # see `Host`
 
 LEAST, GREATEST = BOTH = (0, 1)
 
@@ -36,35 +37,36 @@ class Extremes:
         self._free: dict[object, list[Slot]] = defaultdict(list)  # by dtype and device
         self._lock = threading.Lock()
 
-    def note(
-        self, tensor: Any, unrecorded: Callable[[], AbstractContextManager[object]], ends: Ends = ()
-    ) -> Slot:
+    def note(self, tensor: Any, unrecorded: Unrecorded, ends: Ends = ()) -> Slot:
         """The slot is the caller's until it is released. With no `ends`, a value may lose its sign."""
-        torch, free = sys.modules["torch"], self._free[tensor.dtype, tensor.device]
-        try:
-            slot = free.pop()
-        except IndexError:
-            with unrecorded():  # The slots outlive their block.
-                slot = self._grow(tensor, free)
-        tensor, slot.ends = tensor.detach() if tensor.requires_grad else tensor, ends or BOTH
-        if tensor.is_contiguous():  # or this would copy it
-            torch.aminmax(tensor, out=slot.out)
-        elif ends:
-            torch.amin(tensor, out=slot.out[LEAST])
-            torch.amax(tensor, out=slot.out[GREATEST])
-        else:
-            torch.linalg.vector_norm(tensor, math.inf, out=slot.out[GREATEST])
-            slot.ends = (GREATEST,)
-        return slot
+        return self.noter(tensor, unrecorded, ends)(tensor)
 
-    def read(self, *also: Any) -> list[float]:
-        """The one wait for the device. `also` are tensors of one number, whose values come last."""
-        join, parts = sys.modules["torch"].hstack, [*self._tensors, *also]
-        try:
-            together = join(parts)
-        except RuntimeError:  # A model may lie on several devices.
-            together = join([part.to(parts[0].device) for part in parts])
-        return together.tolist()
+    def noter(self, like: Any, unrecorded: Unrecorded, ends: Ends = ()) -> Callable[[Any], Slot]:
+        """`note`, for tensors that all have this one's dtype, device and layout."""
+        free = self._free[like.dtype, like.device]
+        if like.is_contiguous():  # or this would copy it
+            fill, ends = sys.modules["torch"].aminmax, ends or BOTH
+        else:
+            fill, ends = (_each_end, ends) if ends else (_magnitude, (GREATEST,))
+
+        def note(tensor: Any) -> Slot:
+            try:
+                slot = free.pop()
+            except IndexError:
+                with unrecorded():  # The slots outlive their block.
+                    slot = self._grow(tensor, free)
+            fill(tensor.detach() if tensor.requires_grad else tensor, out=slot.out)
+            slot.ends = ends
+            return slot
+
+        return note
+
+    def read(self) -> list[float]:
+        """The one wait for the device."""
+        first, *others = self._tensors
+        # A model may lie on several devices.
+        parts = [first, *(other.to(first.device) for other in others)]
+        return (sys.modules["torch"].cat(parts) if others else first).tolist()
 
     def _grow(self, like: Any, free: list[Slot]) -> Slot:
         torch = sys.modules["torch"]
@@ -75,6 +77,15 @@ class Extremes:
         first, *others = (Slot(numbers[n : n + 2], start + n, free) for n in range(0, _NUMBERS, 2))
         free += others
         return first
+
+
+def _each_end(tensor: Any, out: tuple[Any, Any]) -> None:
+    sys.modules["torch"].amin(tensor, out=out[LEAST])
+    sys.modules["torch"].amax(tensor, out=out[GREATEST])
+
+
+def _magnitude(tensor: Any, out: tuple[Any, Any]) -> None:
+    sys.modules["torch"].linalg.vector_norm(tensor, math.inf, out=out[GREATEST])
 
 
 def release(slots: Iterable[Slot]) -> None:

@@ -147,27 +147,31 @@ class Run:
             self._doubt = _Doubt(place, evidence, whole)
         self._interrupt()
 
-    def read(self, *also: Any) -> list[float]:
-        """The one wait for the device. `also` are tensors of one number, whose values it returns."""
+    def read(self, *results: Any) -> bool:
+        """The one wait for the device. It also tells whether these tensors are finite."""
         self._interrupt()
         checks, self._checks = self._checks, []
-        if not (checks or also):
-            return []
+        if not checks:
+            # Every device can sum, and with no fast path at work this may be any device.
+            is_finite = math.isfinite(sum(result.sum() for result in results))
+            if results:
+                self._restart_clock()
+            return is_finite
         try:
-            values = self.extremes.read(*also)
+            own = [self.extremes.note(result, contextlib.nullcontext) for result in results]
+            values = self.extremes.read()
         except Exception as error:
             _blame([check[0] for check in checks], error)
             raise
-        self._spend_budget()
-        self._costs, self._began = 0.0, time.perf_counter()
+        self._restart_clock()
         try:
-            self._judge(checks, values)
+            all_finite = math.isfinite(sum(values))
+            self._judge(checks, values, all_finite)
+            return all_finite or not is_spoilt(values, own, ())
         finally:
-            _release(checks)
-        return values[len(values) - len(also) :]
+            release([*own, *_slots_of(checks)])
 
-    def _judge(self, checks: list[_Check], values: list[float]) -> None:
-        all_finite = math.isfinite(sum(values))
+    def _judge(self, checks: list[_Check], values: list[float], all_finite: bool) -> None:
         # Later failures may only follow from the first.
         for place, results, limit, inputs in checks:
             if not all_finite and is_spoilt(values, results, inputs):
@@ -183,7 +187,7 @@ class Run:
     def _drop_checks(self) -> list[Place]:
         """Those of work that is thrown away. It gives their places."""
         checks, self._checks = self._checks, []
-        _release(checks)
+        release(_slots_of(checks))
         return [check[0] for check in checks]
 
     # Going back.
@@ -329,13 +333,17 @@ class Run:
 
         return rewind
 
+    def _restart_clock(self) -> None:
+        self._spend_budget()
+        self._costs, self._began = 0.0, time.perf_counter()
+
     def _spend_budget(self) -> None:
         if self._costs and self._began:
             self._share = BUDGET * (time.perf_counter() - self._began) / self._costs
 
 
-def _release(checks: list[_Check]) -> None:
-    release([slot for _, results, _, inputs in checks for slot in (*results, *inputs)])
+def _slots_of(checks: list[_Check]) -> list[Slot]:
+    return [slot for _, results, _, inputs in checks for slot in (*results, *inputs)]
 
 
 def _blame(places: list[Place], error: Exception) -> None:

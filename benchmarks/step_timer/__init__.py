@@ -6,7 +6,6 @@ A machine's speed drifts by far more than 2% between jobs, and hardly at all bet
 import contextlib
 import inspect
 import json
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -23,14 +22,22 @@ class StepTimer:
         return {"required": {"model": ("MODEL",), "file": ("STRING",)}}
 
     def run(self, model: Any, file: str) -> tuple[Any]:
-        session = next(m.session for name, m in sys.modules.items() if name.endswith(".shield.session"))
         stock = inspect.unwrap(comfy.samplers._calc_cond_batch_outer)
         seconds: list[float] = []
+        compiled: list[Any] = []
+
+        def find_blocks(executor: Any, *args: Any, **kwargs: Any) -> Any:
+            """KJNodes puts them in the model only for the time of a call."""
+            if not compiled:
+                compiled.extend(one for one in executor.class_obj.modules() if hasattr(one, "_orig_mod"))
+            return executor(*args, **kwargs)
 
         def step(executor: Any, *args: Any, **kwargs: Any) -> Any:
             with contextlib.ExitStack() as bare:
                 if len(seconds) % 4 in (1, 2):
-                    bare.enter_context(mock.patch.object(session, "on", False))
+                    assert compiled
+                    for block in compiled:
+                        bare.enter_context(mock.patch.dict(vars(block), forward=block.forward.__wrapped__))
                     bare.enter_context(mock.patch.object(comfy.samplers, "_calc_cond_batch_outer", stock))
                 started = time.perf_counter()
                 result = executor(*args, **kwargs)
@@ -44,6 +51,7 @@ class StepTimer:
             return result
 
         model = model.clone()
+        model.add_wrapper("apply_model", find_blocks)
         model.add_wrapper("predict_noise", step)
         model.add_wrapper("outer_sample", sample)
         return (model,)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -56,8 +55,7 @@ def _checked(job: prompts.Prompt, make: Callable[[], Any], conds: Any, repeatabl
     def work() -> Any:
         results = make()
         unused = {side for side, cond in enumerate(conds) if cond is None}  # as the negative is at a CFG of 1
-        sums = run.read(*(one.sum() for side, one in enumerate(results) if side not in unused))
-        return results, not all(map(math.isfinite, sums))
+        return results, not run.read(*(one for side, one in enumerate(results) if side not in unused))
 
     step = functools.partial(run.step, work, repeatable)
     results, job.model_gave_nan = job.remedies.right(step) if job.remedies else step()
