@@ -11,6 +11,7 @@ from comfy.patcher_extension import WrappersMP
 
 from ..faults import errors, say
 from ..runtime import causes
+from ..runtime.not_finite import bad_items
 from ..runtime.swapping import swapped
 from ..store.verdicts import CONTEXT_LOST
 from .jobs import prompts
@@ -84,5 +85,4 @@ def code(stock: Callable[..., Any], vae: Any, /, *args: Any, **kwargs: Any) -> A
 
 
 def _holds_nan(value: Any) -> bool:
-    is_numbers = type(value) is torch.Tensor and value.is_floating_point() and value.numel()
-    return bool(is_numbers and not value.amax() < torch.inf)
+    return type(value) is torch.Tensor and bool(bad_items(value))

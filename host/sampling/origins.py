@@ -19,13 +19,13 @@ def in_inputs(guider: Any, noise: Any, latent: Any, job: Prompt) -> str:
     patcher = guider.model_patcher
     if _holds_nan([noise, latent]):
         return "It was already in the latent that the sampler was given."
-    if _holds_nan(guider.original_conds):
+    if _holds_nan(guider.original_conds, masks=True):
         return "It was already in the conditioning, which comes from a text or image encoder."
     if key := next((key for key, patches in patcher.patches.items() if _holds_nan(patches)), None):
         files = ", ".join(name for name, path in _loras(job) if _holds_nan(comfy.utils.load_torch_file(path)))
         return f"It came from the LoRA {files or 'or merged model'}, at the weight {key}."
-    weights = patcher.model.state_dict()
-    if key := next((key for key, weight in weights.items() if _holds_nan(weight)), None):
+    weights = patcher.model.state_dict().items()
+    if key := next((key for key, x in weights if _holds_nan(x, masks=not key.endswith("weight"))), None):
         return f"It came from the model's own weight {key}."
     return ""
 
@@ -41,7 +41,8 @@ def _loras(job: Prompt) -> Iterator[tuple[str, str]]:
         yield name, folder_paths.get_full_path("loras", name)
 
 
-def _holds_nan(value: Any) -> bool:
+def _holds_nan(value: Any, masks: bool = False) -> bool:
+    """Or infinity. Where there may be `masks`, minus infinity does not count."""
     tensors = (x for x in tensors_in(value) if x.is_floating_point())
-    parts = (part for x in tensors for part, _ in slices(x, x, x.ndim))  # for a full card
-    return any(not part.float().amax() < torch.inf for part in parts)
+    parts = (part.float() for x in tensors for part, _ in slices(x, x, x.ndim))  # for a full card
+    return any(not (part if masks else part.abs()).amax() < torch.inf for part in parts)

@@ -74,7 +74,11 @@ def test_what_fits_only_compiled_runs_and_is_shown_as_unverified(comfy):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     ("model", "fault", "found"),
-    [("wan_old", "nan", "compile-wrong-result"), ("flux", "error", "compile-failed")],
+    [
+        ("wan_old", "nan", "compile-wrong-result"),
+        ("wan_old", "-inf", "compile-wrong-result"),
+        ("flux", "error", "compile-failed"),
+    ],
 )
 def test_a_settled_graph_that_goes_wrong_costs_one_step(comfy, way, model, fault, found):
     nodes, where = WAYS[way]

@@ -123,6 +123,21 @@ def test_comfyuis_own_vae_node_is_rescued(comfy, fault, said, error):
     assert distance(picture(work), picture(right)) <= error and said in work.told()
 
 
+def test_a_latent_that_overflows_to_minus_infinity_is_encoded_again(comfy):
+    def encoded(fault):
+        return comfy.finish(
+            {
+                "vae": node("VAELoader", vae_name="wan_vae.safetensors"),
+                "fault": node("TestVaeFault", vae=["vae", 0], fault=fault),
+                "image": node("EmptyImage", width=32, height=32, batch_size=1, color=0x336699),
+                "encode": node("VAEEncode", vae=["fault", 0], pixels=["image", 0]),
+                "save": node("SaveLatent", samples=["encode", 0], filename_prefix="encoded"),
+            }
+        ).latent
+
+    assert distance(encoded("negative in half"), encoded("negative")) < 0.02
+
+
 def test_h3_vae_pinned_violation(comfy):
     comfy.env["ACCELGUARD_KEEP_AFTER"] = "0"
     comfy.restart()

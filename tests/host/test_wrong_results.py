@@ -111,9 +111,9 @@ def test_nan_in_a_lora_stops_the_job_at_its_first_step_and_the_file_is_named(com
     assert job.record["state"] != "working" and "wan-nan.safetensors" in str(job.record)
 
 
-def batch(bad, patches):
+def batch(bad, patches, value="nan"):
     graph = sampling("wan_old", patches, **SMALL)
-    graph["empty"] = node("TestBatch", bad=bad)
+    graph["empty"] = node("TestBatch", bad=bad, value=value)
     graph["sampler"]["inputs"]["denoise"] = 0.8
     return graph
 
@@ -126,6 +126,11 @@ def test_the_good_items_of_a_batch_are_finished_and_the_bad_one_is_named_in_ever
         (found,) = (one for one in job.guard("sampler")["findings"] if one["severity"] != "info")
         assert found["id"] == "batch-item-not-finite"
         assert "item 2 of 3" in found["evidence"] and "already in the latent" in found["evidence"]
+
+
+@pytest.mark.parametrize("value", ["inf", "-inf"])
+def test_infinity_in_the_latent_is_not_laid_to_the_model(comfy, value):
+    assert "already in the latent" in comfy.run(batch("123", {}, value)).error["exception_message"]
 
 
 def test_stop_ends_the_job_for_one_bad_item(comfy):

@@ -16,18 +16,21 @@ class _Node:
 class TestFaultyGraphs(_Node):
     """From a step on, each of Inductor's graphs runs, and then goes wrong."""
 
-    inputs = {"model": ("MODEL",), "fault": (["nan", "error", "skew"],), "step": ("INT",)}  # noqa: RUF012
+    inputs = {"model": ("MODEL",), "fault": (["nan", "-inf", "error", "skew"],), "step": ("INT",)}  # noqa: RUF012
 
     def run(self, model, fault, step):
         from torch._inductor.output_code import CompiledFxGraph
 
         launch, passes = CompiledFxGraph.__call__, []
 
+        def spoilt(x):
+            return x * 1.5 if fault == "skew" else x + float(fault)
+
         def faulty(graph, inputs):
             results = launch(graph, inputs)
             if fault == "error":
                 raise RuntimeError("the launch failed")
-            return [x * (torch.nan if fault == "nan" else 1.5) if torch.is_tensor(x) else x for x in results]
+            return [spoilt(x) if torch.is_tensor(x) else x for x in results]
 
         def each_pass(executor, *args, **kwargs):
             passes.append(None)

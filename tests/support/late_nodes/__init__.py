@@ -93,14 +93,14 @@ class TestLateHazard(_Node):
 
 
 class TestBatch(_Node):
-    """Three latents, with NaN in those that `bad` names."""
+    """Three latents, with the value in those that `bad` names."""
 
-    RETURN_TYPES, inputs = ("LATENT",), ("bad",)
+    RETURN_TYPES, inputs = ("LATENT",), ("bad", "value")
 
-    def run(self, bad):
+    def run(self, bad, value):
         samples = torch.full((3, 16, 1, 16, 16), 0.1)
         for item in bad:
-            samples[int(item) - 1, 0, 0, 0, 0] = torch.nan
+            samples[int(item) - 1, 0, 0, 0, 0] = float(value)
         return ({"samples": samples},)
 
 

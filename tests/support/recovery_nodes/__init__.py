@@ -165,7 +165,7 @@ class TestSlowSave(nodes.SaveLatent):
 
 
 class TestVaeFault(_Node):
-    """Its decoder fails in the way of a report."""
+    """It fails in the way of a report, or its encoder overflows downwards."""
 
     RETURN_TYPES, inputs = ("VAE",), ("vae", "fault")
 
@@ -180,9 +180,13 @@ class TestVaeFault(_Node):
                 ctypes.string_at(0)
             return (given[0] * 4096 * 4096 / 4096 / 4096,) if fault == "overflow" else None
 
-        vae = comfy.sd.VAE(
-            sd=vae.get_sd(), dtype=torch.float16 if fault in ("mps", "overflow") else torch.float32
-        )
+        def encoded(module, given, result):
+            if fault.startswith("negative"):
+                result[:, 0] = -(result[:, 0].abs() + 1) * 4096 * 4096 / 4096 / 4096
+
+        is_half = fault in ("mps", "overflow", "negative in half")
+        vae = comfy.sd.VAE(sd=vae.get_sd(), dtype=torch.float16 if is_half else torch.float32)
+        vae.first_stage_model.conv1.register_forward_hook(encoded)
         vae.first_stage_model.conv2.register_forward_pre_hook(before)
         return (vae,)
 
