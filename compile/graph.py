@@ -64,7 +64,7 @@ class Graph:
             failure = guard.failure_of(path, error)
         else:
             place.runs += 1
-            run.watch(place, [*place.note(result, args).values()], inputs=inputs)
+            run.watch(place, place.note(result, args), inputs=inputs)
             return result
         return self._fall_back(place, args, failure, None)
 
@@ -176,8 +176,9 @@ class Graph:
             place.size.watched = {n: (GREATEST,) if n in self._masks else BOTH for n in distinct}
         slots = place.note(result, args)
         read = place.guard.run.extremes.read() if slots else []
-        found = {(n, end): read[slot.start + end] for n, slot in slots.items() for end in slot.ends}
-        release(slots.values())
+        pairs = zip(place.watched(), slots, strict=True)
+        found = {(n, end): read[slot.start + end] for n, slot in pairs for end in slot.ends}
+        release(slots)
         return {key: value for key, value in found.items() if not math.isfinite(value)}
 
     def _fall_back(self, place: GraphPlace, args: _Args, failure: Failure, before: Snapshot | None) -> Any:

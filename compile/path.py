@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..faults import Verdict, errors, say
-from ..runtime.extremes import Slot
+from ..runtime.extremes import Ends, Slot
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
 from ..runtime.run import Place
@@ -38,29 +38,29 @@ class GraphPlace(Place):
         self.not_verified = ""  # why it cannot be compared
         self.excused: set[int] = set()  # the results in which uncompiled code has NaN too
         self.timings: list[tuple[float, float]] = []  # this job's: compiled and uncompiled seconds
-        self._noters: dict[int, Callable[[Any], Slot]] = {}
+        self._noters: list[tuple[int, Callable[[Any], Slot]]] | None = None
 
     def settle(self, not_verified: str = "") -> None:
         self.not_verified = self.not_verified if self.settled else not_verified
         self.settled, self.path.state = True, "in use"
 
-    def note(self, result: Sequence[Any], args: Sequence[Any]) -> dict[int, Slot]:
-        """The extremes of each watched tensor."""
-        slots = {}
-        for n, ends in (self.size.watched or {}).items():
-            if n not in self.excused:
-                value = result[n] if n < len(result) else args[n - len(result)]
-                if n not in self._noters:
-                    self._noters[n] = self.guard.run.extremes.noter(value, self.guard.host.unrecorded, ends)
-                slots[n] = self._noters[n](value)
-        return slots
+    def watched(self) -> dict[int, Ends]:
+        return {n: ends for n, ends in (self.size.watched or {}).items() if n not in self.excused}
+
+    def note(self, result: Sequence[Any], args: Sequence[Any]) -> list[Slot]:
+        """The extremes of the watched tensors, in their order."""
+        values = (*result, *args)
+        if self._noters is None:
+            noter, unrecorded = self.guard.run.extremes.noter, self.guard.host.unrecorded
+            self._noters = [(n, noter(values[n], unrecorded, ends)) for n, ends in self.watched().items()]
+        return [note(values[n]) for n, note in self._noters]
 
     def excuse(self, found: NotFinite) -> None:
         """For values that are not the compiler's doing. Infinity may be by design, as in a mask."""
         watched = (self.size.watched or {}).items()
         left = {n: tuple(e for e in ends if not math.isinf(found.get((n, e), 0))) for n, ends in watched}
         self.size.watched = {n: ends for n, ends in left.items() if ends}
-        self._noters.clear()
+        self._noters = None
         if nan := {n for (n, _), value in found.items() if math.isnan(value)}:
             self.excused |= nan
             self.guard.run.not_finite.append(say("compile.gave-nan", block=self.path.subject.label))
