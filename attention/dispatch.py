@@ -175,7 +175,8 @@ class Dispatcher(Guard):
     def _watched(self, layer: Layer, out: Tensor, wanted: list[verify.Reference] | None) -> Tensor:
         run, unrecorded = self.run, self.host.unrecorded
         self.entry.usage.calls[layer.outcome] += 1
-        run.watch(layer, [run.extremes.note(out, unrecorded)])
+        note = layer.note = layer.note or run.extremes.noter(out, unrecorded)
+        run.watch(layer, [note(out)])
         if wanted:
             with unrecorded():  # The comparison is not made in every step.
                 error = run.extremes.note(verify.worst_error(out, wanted), unrecorded)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from ..runtime.extremes import Noter
 from ..runtime.guard import Guard
 from ..runtime.run import Place, Run
 from ..store import verdicts
@@ -27,6 +28,7 @@ class Layer(Place):
     place: int = 0  # of its route
     route: Route | None = None  # None once there is none left
     attend: Attend | None = None  # set while the layer is settled
+    note: Noter | None = None  # for the results of `attend`
     limit: float = math.inf  # of its error
     rescale_v: bool = False
     conditioned: bool = False

@@ -199,7 +199,7 @@ def settle(layer: Layer, route: Route, tolerance: float | None, borrows_k: bool)
     """Give the layer this route's kernel, with the repairs that it is known to need."""
     options = {"rescale_v": layer.rescale_v, "conditioned": layer.conditioned, "borrows_k": borrows_k}
     attend, layer.outcome = route.build(**options)
-    layer.attend, layer.path, kernel = attend, route.source, route.source.kernel
+    layer.attend, layer.note, layer.path, kernel = attend, None, route.source, route.source.kernel
     # FP4 is coarser than the default allows, and under the shield the user has no input to say so.
     layer.limit = math.inf if kernel.sparse else tolerance or max(TOLERANCE, kernel.trial_tolerance)
     return attend

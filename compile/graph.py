@@ -4,7 +4,6 @@ Verifying and falling back happen here and not around a block. A graph has no ef
 on the random generator, so it can be run twice; a block also runs patches and step caches, which keep state.
 """
 
-import math
 import operator
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -14,7 +13,7 @@ import torch
 
 from ..faults import errors, say
 from ..runtime import compare, memory
-from ..runtime.extremes import BOTH, GREATEST, Slot, release
+from ..runtime.extremes import BOTH, GREATEST, Slot
 from ..runtime.guard import Guard
 from ..runtime.path import Failure
 from ..runtime.run import stepping
@@ -174,12 +173,7 @@ class Graph:
             numbers = (n for n in verification.activations(values) if verification.holds_numbers(values[n]))
             distinct = {id(values[n]): n for n in numbers if n in written}.values()
             place.size.watched = {n: (GREATEST,) if n in self._masks else BOTH for n in distinct}
-        slots = place.note(result, args)
-        read = place.guard.run.extremes.read() if slots else []
-        pairs = zip(place.watched(), slots, strict=True)
-        found = {(n, end): read[slot.start + end] for n, slot in pairs for end in slot.ends}
-        release(slots)
-        return {key: value for key, value in found.items() if not math.isfinite(value)}
+        return place.not_finite(result, args)
 
     def _fall_back(self, place: GraphPlace, args: _Args, failure: Failure, before: Snapshot | None) -> Any:
         path, run = place.path, place.guard.run

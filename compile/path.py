@@ -4,13 +4,13 @@ Graphs outlive jobs and are shared between models, so they find the running path
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..faults import Verdict, errors, say
-from ..runtime.extremes import Ends, Slot
+from ..runtime.extremes import Noter, Slot, release
 from ..runtime.guard import Guard
 from ..runtime.path import FastPath
 from ..runtime.run import Place
@@ -38,22 +38,30 @@ class GraphPlace(Place):
         self.not_verified = ""  # why it cannot be compared
         self.excused: set[int] = set()  # the results in which uncompiled code has NaN too
         self.timings: list[tuple[float, float]] = []  # this job's: compiled and uncompiled seconds
-        self._noters: list[tuple[int, Callable[[Any], Slot]]] | None = None
+        self._noters: dict[int, Noter] | None = None
 
     def settle(self, not_verified: str = "") -> None:
         self.not_verified = self.not_verified if self.settled else not_verified
         self.settled, self.path.state = True, "in use"
 
-    def watched(self) -> dict[int, Ends]:
-        return {n: ends for n, ends in (self.size.watched or {}).items() if n not in self.excused}
-
     def note(self, result: Sequence[Any], args: Sequence[Any]) -> list[Slot]:
-        """The extremes of the watched tensors, in their order."""
+        """The extremes of the watched tensors."""
         values = (*result, *args)
         if self._noters is None:
             noter, unrecorded = self.guard.run.extremes.noter, self.guard.host.unrecorded
-            self._noters = [(n, noter(values[n], unrecorded, ends)) for n, ends in self.watched().items()]
-        return [note(values[n]) for n, note in self._noters]
+            watched = (self.size.watched or {}).items()
+            self._noters = {
+                n: noter(values[n], unrecorded, ends) for n, ends in watched if n not in self.excused
+            }
+        return [note(values[n]) for n, note in self._noters.items()]
+
+    def not_finite(self, result: Sequence[Any], args: Sequence[Any]) -> NotFinite:
+        """It waits for the device."""
+        slots = self.note(result, args)
+        read, pairs = self.guard.run.extremes.read(), zip(self._noters or (), slots, strict=True)
+        found = {(n, end): read[slot.start + end] for n, slot in pairs for end in slot.ends}
+        release(slots)
+        return {key: value for key, value in found.items() if not math.isfinite(value)}
 
     def excuse(self, found: NotFinite) -> None:
         """For values that are not the compiler's doing. Infinity may be by design, as in a mask."""

@@ -31,6 +31,9 @@ class Slot:
         return [read[self.start + end] for end in self.ends]
 
 
+Noter = Callable[[Any], Slot]
+
+
 class Extremes:
     def __init__(self) -> None:
         self._tensors: list[Any] = []
@@ -41,7 +44,7 @@ class Extremes:
         """The slot is the caller's until it is released. With no `ends`, a value may lose its sign."""
         return self.noter(tensor, unrecorded, ends)(tensor)
 
-    def noter(self, like: Any, unrecorded: Unrecorded, ends: Ends = ()) -> Callable[[Any], Slot]:
+    def noter(self, like: Any, unrecorded: Unrecorded, ends: Ends = ()) -> Noter:
         """`note`, for tensors that all have this one's dtype, device and layout."""
         free = self._free[like.dtype, like.device]
         if like.is_contiguous():  # or this would copy it
@@ -63,10 +66,10 @@ class Extremes:
 
     def read(self) -> list[float]:
         """The one wait for the device."""
-        first, *others = self._tensors
-        # A model may lie on several devices.
-        parts = [first, *(other.to(first.device) for other in others)]
-        return (sys.modules["torch"].cat(parts) if others else first).tolist()
+        parts = self._tensors
+        if len(parts) > 1:  # A model may lie on several devices.
+            parts = [sys.modules["torch"].cat([part.to(parts[0].device) for part in parts])]
+        return parts[0].tolist() if parts else []
 
     def _grow(self, like: Any, free: list[Slot]) -> Slot:
         torch = sys.modules["torch"]

@@ -153,7 +153,7 @@ class Run:
         checks, self._checks = self._checks, []
         if not checks:
             # Every device can sum, and with no fast path at work this may be any device.
-            is_finite = math.isfinite(sum(result.sum() for result in results))
+            is_finite = math.isfinite(sum(result.detach().sum() for result in results))
             if results:
                 self._restart_clock()
             return is_finite

@@ -137,3 +137,10 @@ def test_a_result_that_holds_infinity_by_design_is_still_watched_for_nan(sign):
     )
     results, tries = repeated(lambda: [compiled(x) for _ in range(5)])
     assert tries == 2 and all(torch.equal(one, x * 2) for one in results)
+
+
+def test_a_graph_that_gives_only_integers_has_nothing_to_watch():
+    compiled = torch.compile(lambda x: x.argmax(-1), backend="eager")
+    results, tries = repeated(lambda: [compiled(tokens()) for _ in range(5)])
+    assert tries == 1 and all(torch.equal(one, tokens().argmax(-1)) for one in results)
+    assert all_compiled(finished("compile"))
