@@ -30,6 +30,7 @@ _FINISHED = "finished"
 # Step caches keep what they saw of earlier passes, and would miss the replayed ones.
 _STEP_CACHES = ("cache", "rel_l1")
 
+Make = Callable[[], list[Tensor]]
 Held = tuple[steps.Pass, list[Tensor | None]]
 
 
@@ -77,13 +78,26 @@ class Tape:
         elif is_first and not self._replays:
             Recovery().tell(say("resume.changed"))
 
-    def model_pass(self, make: Callable[[], list[Tensor]], conds: Any, x: Tensor, timestep: Tensor) -> Any:
+    def model_pass(
+        self, make: Make, checked: Callable[[Make], list[Tensor]], conds: Any, x: Tensor, timestep: Tensor
+    ) -> list[Tensor]:
+        """`checked` ends with the step's one wait. All that is read here is queued before it, and read after."""
         if not (self._replays or self._records):
-            return make()
-        where = repr((timestep.tolist(), [cond is None for cond in conds]))
-        given = [*x.shape, int(_bits(x).sum(dtype=torch.int32)), zlib.crc32(where.encode())]
+            return checked(make)
+        total, counts = _bits(x).sum(dtype=torch.int32), list[Tensor | None]()
+
+        def given() -> list[int]:
+            where = repr((timestep.tolist(), [cond is None for cond in conds]))
+            return [*x.shape, int(total), zlib.crc32(where.encode())]
+
+        def counted() -> list[Tensor]:
+            """For a side that is not used, ComfyUI gives zeros."""
+            sides = zip(conds, results := make(), strict=False)
+            counts[:] = [one.count_nonzero() if cond is None else None for cond, one in sides]
+            return results
+
         number, self._passes, run = self._passes, self._passes + 1, self._job.run
-        if self._replays and (held := self._load(number)) and held[0].given == given:
+        if self._replays and (held := self._load(number)) and held[0].given == given():
             self._steps_kept = self._job.timeline.place.step + 1
             self._job.timeline.skip()
             if run:
@@ -95,10 +109,11 @@ class Tape:
                 for part, one in zip(held[0].parts, held[1], strict=True)
             ]
         self._replays = False
-        results = make()
+        results = checked(counted)
         if run:
             run.inherits = False
-        self._record(number, given, conds, results)
+        self._records &= len(results) == len(conds)
+        self._record(number, given(), [count is None or bool(count) for count in counts], results)
         return results
 
     def flush(self) -> None:
@@ -125,18 +140,14 @@ class Tape:
             if not self._shelf.closed and (folder := self._folder()):
                 (folder / _FINISHED).touch()
 
-    def _record(self, number: int, given: list[int], conds: Any, results: list[Tensor]) -> None:
-        # For a side that is not used, ComfyUI gives zeros.
-        kept = [
-            None if cond is None and not one.count_nonzero() else one
-            for cond, one in zip(conds, results, strict=False)
-        ]
+    def _record(self, number: int, given: list[int], filled: list[bool], results: list[Tensor]) -> None:
+        kept = [one if is_filled else None for is_filled, one in zip(filled, results, strict=False)]
         parts = [
             steps.Part([*one.shape], str(one.dtype).removeprefix("torch."), 0 if held is None else one.nbytes)
             for one, held in zip(results, kept, strict=False)
         ]
         shelf, run = self._shelf, self._job.run
-        self._records &= len(results) == len(conds) and shelf.keep(sum(part.size for part in parts))
+        self._records = self._records and shelf.keep(sum(part.size for part in parts))
         if self._records:
             options: Any = {"copy": True, "memory_format": torch.contiguous_format}
             copies = [None if one is None else one.to("cpu", **options) for one in kept]

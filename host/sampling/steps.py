@@ -41,16 +41,15 @@ def model_pass(
     make = functools.partial(stock, model, conds, x_in, timestep, model_options)
     if job.run and job.run.in_step:  # A patch inside the model has called it.
         return make()
-    if job.run:
-        # A step cache would keep what it saw of the first try.
-        repeatable = "easycache" not in model_options.get("transformer_options", {})
-        make = functools.partial(_checked, job, make, conds, repeatable)
-    return job.tape.model_pass(make, conds, x_in, timestep) if job.tape else make()
+    # A step cache would keep what it saw of the first try.
+    repeatable = "easycache" not in model_options.get("transformer_options", {})
+    checked = functools.partial(_checked, job, conds, repeatable)
+    return job.tape.model_pass(make, checked, conds, x_in, timestep) if job.tape else checked(make)
 
 
-def _checked(job: prompts.Prompt, make: Callable[[], Any], conds: Any, repeatable: bool) -> Any:
-    run = job.run
-    assert run
+def _checked(job: prompts.Prompt, conds: Any, repeatable: bool, make: Callable[[], Any]) -> Any:
+    if not (run := job.run):
+        return make()
 
     def work() -> Any:
         results = make()

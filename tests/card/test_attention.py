@@ -53,6 +53,8 @@ def test_the_meter_sees_a_copy_a_wait_a_launch_and_a_full_card(library, card):
     q, k, v = made(card, *WAN)
     reading = metered(card, lambda: (q.clone(), q.transpose(1, 2), bool(q.any()), q[0, 0, 0].cpu()))
     assert (reading.copies, reading.syncs) == (1, 2) and 0 <= reading.peak - 774_144_000 < LARGE
+    assert (reading.stalls, reading.fetched) == (1, 256)  # The second read found the queue empty.
+    assert metered(card, lambda: (q[0, 0].sum(0) * torch.ones(128).to(q.device)).tolist()).stalls == 2
     assert metered(card, library.sageattn.accelguard_original, q, k, v).launches == 3
     card.limit = card.held + card.free
     with pytest.raises(torch.OutOfMemoryError):

@@ -1,4 +1,4 @@
-"""Each way in to compile, in a real ComfyUI on the simulated card, beside torch.compile with no shield."""
+"""Each way in to compile, in a real ComfyUI on the simulated card, beside torch.compile with the pack off."""
 
 import json
 import time
@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from support import card
+from support.card_steps import assert_settled
 from support.comfy import SUPPORT, Comfy, shared_folder
 from support.graphs import distance, node, sampling
 from support.packs import switched
@@ -15,7 +16,7 @@ from support.packs import switched
 pytestmark = pytest.mark.host
 
 SMALL = {"width": 64, "height": 64, "steps": 4}
-SLOTS = 512  # bytes for the extremes of results: the smallest block that torch gives
+SLOTS = 2 * 512  # bytes for the extremes of results and the checksum: the smallest blocks that torch gives
 # Whether another pack compiles the blocks, the workflow's patches, the switches, and who shows the status.
 WAYS = {
     "shield": (True, {}, {}, "sampler"),
@@ -42,15 +43,14 @@ def sampled(comfy, size, file, theirs, patches, **switches):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_settled_step_takes_no_more_memory_makes_no_copy_and_waits_once(comfy, tmp_path, way, size):
     compile, patches, switches, shown_on = WAYS[way]
-    bare = sampled(comfy, size, tmp_path / "bare", True, {}, shield=False)[1]["calls"][-1]
+    bare = sampled(comfy, size, tmp_path / "bare", True, {}, enabled=False)[1]
     job, readings = sampled(comfy, size, tmp_path / "guarded", compile, patches, **switches)
     assert job.guard(shown_on)["summary"].startswith("Compiled 2 of 2 blocks")
-    assert bare["peak"] > card.LARGE and len(readings["steps"]) == SMALL["steps"]
-    for calls, step in zip(readings["calls"][-2:], readings["steps"][-2:], strict=True):
-        assert calls["copies"] <= bare["copies"] and step["peak"] <= bare["peak"] + SLOTS
-        assert (calls["syncs"], step["syncs"]) == (0, 1)
+    assert len(readings["steps"]) == SMALL["steps"]
+    for number in (-2, -1):
+        assert_settled(readings, bare, number, size, spare=SLOTS)
     if way != "switch":  # The card is too full to verify, so even the first step takes no more.
-        assert readings["steps"][0]["peak"] <= bare["peak"] + SLOTS
+        assert readings["steps"][0]["peak"] <= bare["steps"][0]["peak"] + SLOTS
         assert job.guard(shown_on)["figures"]["unverified_blocks"] == 2
 
 

@@ -1,10 +1,11 @@
-"""Each way in to attention, in a real ComfyUI on the simulated card, beside KJNodes' Sage with no shield."""
+"""Each way in to attention, in a real ComfyUI on the simulated card, beside KJNodes' Sage with the pack off."""
 
 import json
 
 import pytest
 
 from support import card
+from support.card_steps import assert_settled
 from support.comfy import SUPPORT, sage_release
 from support.graphs import node, sampling
 from support.packs import KJ_SAGE, switched, with_packs
@@ -12,6 +13,7 @@ from support.packs import KJ_SAGE, switched, with_packs
 pytestmark = pytest.mark.host
 
 STEPS = 4
+SCORES = 3 * 512  # bytes for results' extremes, their errors and the checksum: the smallest blocks of torch
 # The workflow's patches, the switches, and the node that shows the status.
 WAYS = {
     "shield": (KJ_SAGE, {}, "sampler"),
@@ -38,12 +40,10 @@ def sampled(comfy, size, patches, file, **switches):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_settled_step_takes_no_more_memory_makes_no_copy_and_waits_once(comfy, tmp_path, way, size):
     patches, switches, shown_on = WAYS[way]
-    bare = sampled(comfy, size, KJ_SAGE, tmp_path / "bare", shield=False)[1]["calls"][0]
+    bare = sampled(comfy, size, KJ_SAGE, tmp_path / "bare", enabled=False)[1]
     job, readings = sampled(comfy, size, patches, tmp_path / "guarded", **switches)
     assert job.guard(shown_on)["summary"].startswith(f"Sage 1.0.6 on {2 * STEPS} of {2 * STEPS} calls")
-    assert bare["launches"] > 0 and bare["peak"] > card.LARGE
-    for calls, step in zip(readings["calls"][1:], readings["steps"][1:], strict=True):
-        assert (calls["syncs"], step["syncs"], calls["launches"]) == (0, 1, bare["launches"])
-        assert calls["copies"] <= bare["copies"]
-    # The first step too, which verifies. Scores take one or two of torch's smallest blocks.
-    assert max(step["peak"] for step in readings["steps"]) <= bare["peak"] + 1024
+    assert bare["calls"][0]["launches"] > 0 and len(readings["steps"]) == STEPS
+    for number in range(1, STEPS):
+        assert_settled(readings, bare, number, size, spare=SCORES)
+    assert readings["steps"][0]["peak"] <= bare["steps"][0]["peak"] + SCORES  # It verifies.

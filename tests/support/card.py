@@ -8,6 +8,7 @@ pack's, so that it also loads in ComfyUI.
 import contextlib
 import time
 import weakref
+from collections import defaultdict
 from dataclasses import dataclass
 from types import SimpleNamespace
 from unittest import mock
@@ -22,11 +23,13 @@ MB = 2**20
 DEVICE = torch.device("cuda", 0)
 # Tokens, heads and head size of one self-attention call.
 SIZES = {"Wan 14B at 720p": (75_600, 40, 128), "Flux at 1024": (4_608, 24, 128)}
+LATENTS = {"Wan 14B at 720p": (1, 16, 21, 90, 160), "Flux at 1024": (1, 16, 128, 128)}
 # What ComfyUI leaves free during a job: with dynamic VRAM at least, and without it at most.
 FREE = (192 * MB, 700 * MB)
 LARGE = 16 * MB  # Less than any Q above, and more than the rows that a verification reads.
 
 _aten = torch.ops.aten
+_COPIES = (*(getattr(_aten.to, name) for name in _aten.to.overloads()), _aten._to_copy.default)
 _READS = (_aten.item.default, _aten._local_scalar_dense.default, _aten.is_nonzero.default)
 
 
@@ -36,7 +39,9 @@ class Reading:
     copies: int = 0  # new tensors of at least LARGE, so a copy shows as one more than the bare call makes
     launches: int = 0  # of Triton's kernels
     operations: int = 0  # of torch's, other than views
-    syncs: int = 0
+    syncs: int = 0  # reads from the card, copies to it that block, and bare waits
+    stalls: int = 0  # syncs that found work queued. The others wait for nothing but their own bytes.
+    fetched: int = 0  # bytes of tensors that were copied to RAM
 
 
 class Card(TorchDispatchMode):
@@ -48,7 +53,7 @@ class Card(TorchDispatchMode):
     def __init__(self, capability=(8, 9), free=FREE[0], answer=0.0):
         super().__init__()
         self.capability, self.free, self.answer = capability, free, answer
-        self.held, self.most, self.limit = 0, 0, None
+        self.held, self.most, self.limit, self._is_busy = 0, 0, None, False
         self.fake = FakeTensorMode(allow_non_fake_inputs=True)
         self._storages, self._readings, self._stack = weakref.WeakSet(), [], contextlib.ExitStack()
 
@@ -84,12 +89,13 @@ class Card(TorchDispatchMode):
             "get_rng_state": lambda *_: torch.zeros(16, dtype=torch.uint8),
             "mem_get_info": lambda *_: (self.free, properties.total_memory),
             **dict.fromkeys(("memory_allocated", "memory_reserved"), lambda *_: self.held),
-            "synchronize": lambda *_: self._count("syncs"),
+            "memory_stats": lambda *_: defaultdict(lambda: self.held),
+            "synchronize": lambda *_: self._wait(),
         }
         for patch in (
             mock.patch.multiple(torch.cuda, **answers),
             # A function of its own, since Dynamo keeps a table by function.
-            mock.patch.object(torch.accelerator, "synchronize", lambda *_: self._count("syncs")),
+            mock.patch.object(torch.accelerator, "synchronize", lambda *_: self._wait()),
             mock.patch.object(FakeTensor, "tolist", lambda tensor: self._read(tensor.shape)),
             *(self._counting(kind) for kind in (interpreter.GridExecutor, jit.JITFunction)),
         ):
@@ -109,15 +115,20 @@ class Card(TorchDispatchMode):
             return not self._read(())
         if func in _READS:
             return bool(self._read(())) if func is _aten.is_nonzero.default else self._read(())
+        from_ram = any(type(x) is torch.Tensor and x.is_cpu and (x.ndim or func in _COPIES) for x in given)
         # torch would really copy a small tensor from the CPU to the card.
         args = [self.fake.from_tensor(x) if type(x) is torch.Tensor else x for x in args]
         with self.fake:
             attends = func is _aten.scaled_dot_product_attention.default
             out = _fused_attention(*args) if attends else func(*args, **kwargs)
         if isinstance(out, FakeTensor) and out.device.type == "cpu":
-            self._count("syncs")
+            self._wait()
+            self._count("fetched", out.numel() * out.element_size())
             return torch.full(out.shape, self.answer).to(out.dtype)
-        self._count("operations", not getattr(func, "is_view", False))
+        if from_ram and func.namespace == "aten":  # The pack's operators take a handle that stays in RAM.
+            self._wait()
+        elif any(isinstance(x, FakeTensor) for x in tree_leaves(out)) and _does_work(func, args, out):
+            self._queue("operations")
         for tensor in tree_leaves(out):
             if isinstance(tensor, FakeTensor):
                 self._hold(tensor.untyped_storage())
@@ -130,7 +141,7 @@ class Card(TorchDispatchMode):
 
         def launch(kernel, *args, **kwargs):
             on_card = any(isinstance(x, FakeTensor) for x in args)
-            return self._count("launches") if on_card else real(kernel, *args, **kwargs)
+            return self._queue("launches") if on_card else real(kernel, *args, **kwargs)
 
         return mock.patch.object(kind, name, launch)
 
@@ -154,9 +165,23 @@ class Card(TorchDispatchMode):
         for reading, _ in self._readings:
             setattr(reading, figure, getattr(reading, figure) + amount)
 
-    def _read(self, shape):
+    def _queue(self, figure):
+        self._count(figure)
+        self._is_busy = True
+
+    def _wait(self):
         self._count("syncs")
+        self._count("stalls", self._is_busy)
+        self._is_busy = False
+
+    def _read(self, shape):
+        self._wait()
         return torch.full(shape, self.answer).tolist()
+
+
+def _does_work(func, args, out):
+    """torch lists a cast as a view, since it is one where nothing changes."""
+    return out is not args[0] if func in _COPIES else not getattr(func, "is_view", False)
 
 
 def _fused_attention(q, k, v, *rest):

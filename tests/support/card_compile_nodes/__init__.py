@@ -1,8 +1,6 @@
 """ComfyUI's own Wan and Flux blocks at their real sizes on the simulated card, and a card that is full."""
 
 import contextlib
-import dataclasses
-import json
 import runpy
 import sys
 from pathlib import Path
@@ -14,7 +12,8 @@ import torch
 from comfy.ldm.flux.layers import SingleStreamBlock
 from comfy.ldm.wan.model import WanAttentionBlock
 
-stand_in = runpy.run_path(str(Path(__file__).resolve().parent.parent / "card.py"))
+sampling = runpy.run_path(str(Path(__file__).resolve().parent.parent / "card_sampling.py"))
+stand_in = sampling["stand_in"]
 LAYERS = {"operations": comfy.ops.disable_weight_init, "dtype": torch.float16, "device": stand_in["DEVICE"]}
 
 
@@ -64,37 +63,18 @@ class TestBlocksOnCard:
         return {"required": {"model": ("MODEL",), **texts, "compile": ("BOOLEAN",)}}
 
     def run(self, model, size, file, compile):
-        card, calls, steps = stand_in["Card"](), [], []
+        card = stand_in["Card"]()
 
-        def sample(executor, guider, *args, **kwargs):
-            def apply_model(x, *args, **kwargs):
-                with card.meter() as reading:
-                    calls.append(reading)
-                    network()
-                return torch.zeros_like(x)
-
-            with card, graphs_run_as_traced():
-                network, base = Network(card, size), guider.inner_model
+        @contextlib.contextmanager
+        def loaded(guider):
+            with graphs_run_as_traced():
+                network = Network(card, size)
                 for place, block in enumerate(network.blocks if compile else ()):  # as wrapper packs do
                     network.blocks[place] = torch.compile(block, dynamic=False)
-                with (
-                    mock.patch.dict(base._modules, diffusion_model=network),
-                    mock.patch.object(base, "_apply_model", apply_model),
-                    mock.patch.object(base, "memory_required", lambda *_, **__: 0),
-                ):
-                    result = executor(guider, *args, **kwargs)
-            Path(file).write_text(json.dumps({"calls": calls, "steps": steps}, default=dataclasses.asdict))
-            return result
+                with mock.patch.dict(guider.inner_model._modules, diffusion_model=network):
+                    yield lambda options: network()
 
-        def step(executor, *args, **kwargs):
-            with card.meter() as reading:
-                steps.append(reading)
-                return executor(*args, **kwargs)
-
-        model = model.clone()
-        model.add_wrapper("sampler_sample", sample)
-        model.add_wrapper("predict_noise", step)
-        return (model,)
+        return (sampling["metered"](model, card, size, file, loaded),)
 
 
 class TestFullCard:

@@ -1,10 +1,9 @@
-"""While a small model samples on the CPU, a large one's attention calls are made on the simulated card.
+"""In place of a small model's passes, a large one's attention calls are made on the simulated card.
 
 They go through ComfyUI with the sampler's own options, so they take whichever way in the workflow has chosen.
 """
 
-import dataclasses
-import json
+import contextlib
 import os
 import runpy
 import sys
@@ -15,7 +14,8 @@ import comfy.model_management as management
 import torch
 from comfy.ldm.modules.attention import optimized_attention
 
-stand_in = runpy.run_path(str(Path(__file__).resolve().parent.parent / "card.py"))
+sampling = runpy.run_path(str(Path(__file__).resolve().parent.parent / "card_sampling.py"))
+stand_in = sampling["stand_in"]
 card = stand_in["Card"]()
 
 
@@ -69,34 +69,18 @@ class TestOnCard:
         return {"required": {"model": ("MODEL",), "size": ("STRING",), "file": ("STRING",)}}
 
     def run(self, model, size, file):
-        calls, steps, attend = [], [], []
+        @contextlib.contextmanager
+        def loaded(guider):
+            attend = (wan if size.startswith("Wan") else flux)(card, *stand_in["SIZES"][size])
 
-        def sample(executor, *args, **kwargs):
-            with card, trials_pass():
-                attend[:] = [(wan if size.startswith("Wan") else flux)(card, *stand_in["SIZES"][size])]
-                result = executor(*args, **kwargs)
-                attend.clear()
-            readings = {"calls": calls, "steps": steps}
-            Path(file).write_text(json.dumps(readings, default=dataclasses.asdict))
-            return result
+            def two_calls(options):
+                attend(options)
+                attend(options)
 
-        def step(executor, *args, **kwargs):
-            with card.meter() as reading:
-                steps.append(reading)
-                return executor(*args, **kwargs)
+            with trials_pass():
+                yield two_calls
 
-        def network(executor, x, *args, **kwargs):
-            options = args[4] if len(args) > 4 else kwargs["transformer_options"]
-            with card.meter() as reading:
-                calls.append(reading)
-                for _ in range(2):
-                    attend[0](options)
-            return torch.zeros_like(x)
-
-        model = model.clone()
-        for place, wrapper in (("sampler_sample", sample), ("predict_noise", step), ("apply_model", network)):
-            model.add_wrapper(place, wrapper)
-        return (model,)
+        return (sampling["metered"](model, card, size, file, loaded),)
 
 
 NODE_CLASS_MAPPINGS = {"TestOnCard": TestOnCard}
