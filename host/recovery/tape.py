@@ -81,7 +81,7 @@ class Tape:
     def model_pass(
         self, make: Make, checked: Callable[[Make], list[Tensor]], conds: Any, x: Tensor, timestep: Tensor
     ) -> list[Tensor]:
-        """`checked` ends with the step's one wait. All that is read here is queued before it, and read after."""
+        """`checked` ends with the step's one wait. What is read here is queued before it and read after."""
         if not (self._replays or self._records):
             return checked(make)
         total, counts = _bits(x).sum(dtype=torch.int32), list[Tensor | None]()

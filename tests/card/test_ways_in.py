@@ -1,4 +1,4 @@
-"""Each way in to attention, in a real ComfyUI on the simulated card, beside KJNodes' Sage with the pack off."""
+"""Each way in to attention, in a real ComfyUI on the simulated card, beside KJNodes' Sage by itself."""
 
 import json
 

@@ -1,9 +1,10 @@
-"""ComfyUI's sampler with its latent on the simulated card, and a reading of each step. It loads in ComfyUI."""
+"""What the node packs share that put ComfyUI's work on the simulated card."""
 
 import contextlib
 import dataclasses
 import json
 import runpy
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -12,10 +13,22 @@ import torch
 stand_in = runpy.run_path(str(Path(__file__).with_name("card.py")))
 
 
-def metered(model, card, size, file, loaded):
-    """`loaded(guider)` is a context that gives the model's work, as a function of the sampler's options.
+def trials_pass():
+    """No child process can reach the card. Kitchen is not offered on it, so that `auto` takes Sage."""
+    child = next(m for name, m in sys.modules.items() if name.endswith("accelguard.runtime.child"))
 
-    The file gets the readings of that work, and of the whole steps: each from one progress mark to the next.
+    def call(self, target, arguments, *rest):
+        offered = arguments.get("name") != "kitchen_int8"
+        return child.Outcome("ok", {} if offered else {"errors": {}, "failures": {}})
+
+    return mock.patch.object(child.Child, "call", call)
+
+
+def metered(model, card, size, file, loaded):
+    """A model that samples a latent of the real size on the card.
+
+    `loaded(guider)` is a context that gives the model's work, as a function of the sampler's options. The
+    file gets the readings of that work, and of the whole steps: each from one progress mark to the next.
     """
 
     def sample(executor, guider, sigmas, extra_args, callback, noise, latent, *rest):

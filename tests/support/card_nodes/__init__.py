@@ -8,7 +8,6 @@ import os
 import runpy
 import sys
 from pathlib import Path
-from unittest import mock
 
 import comfy.model_management as management
 import torch
@@ -48,17 +47,6 @@ def flux(card, tokens, heads, size):
     return lambda options: optimized_attention(q, k, v, heads, skip_reshape=True, transformer_options=options)
 
 
-def trials_pass():
-    """No child process can reach the card. Kitchen is not offered on it, so that `auto` takes Sage."""
-    child = next(m for name, m in sys.modules.items() if name.endswith("accelguard.runtime.child"))
-
-    def call(self, target, arguments, *rest):
-        offered = arguments.get("name") != "kitchen_int8"
-        return child.Outcome("ok", {} if offered else {"errors": {}, "failures": {}})
-
-    return mock.patch.object(child.Child, "call", call)
-
-
 class TestOnCard:
     """Writes a reading of each step's two calls, and of the whole step, to the file."""
 
@@ -77,7 +65,7 @@ class TestOnCard:
                 attend(options)
                 attend(options)
 
-            with trials_pass():
+            with sampling["trials_pass"]():
                 yield two_calls
 
         return (sampling["metered"](model, card, size, file, loaded),)
