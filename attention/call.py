@@ -54,7 +54,7 @@ class Inputs:
     mask: Tensor | None = None
     causal: bool = False
     scale: float | None = None
-    gqa: bool = False
+    gqa: bool = False  # K and V may have fewer heads.
     # Makes the caller drop q, k and v. A kernel that has quantised them may then `release` them.
     let_go: Callable[[], object] | None = None
     asked: Asked | None = None
@@ -68,9 +68,14 @@ class Inputs:
 
     def options(self) -> Hashable:
         """The part of the key that `same_layouts` does not check."""
-        mask = None if self.mask is None else (self.mask.shape, self.mask.dtype, self.mask.requires_grad)
-        unaligned = (self.q.storage_offset() | self.k.storage_offset() | self.v.storage_offset()) & 7
-        return unaligned, self.causal, self.scale, self.gqa, mask, self.asked.key() if self.asked else None
+        return (
+            (self.q.storage_offset() | self.k.storage_offset() | self.v.storage_offset()) & 7,  # unaligned
+            self.causal,
+            self.scale,
+            self.gqa,
+            None if self.mask is None else (self.mask.shape, self.mask.dtype, self.mask.requires_grad),
+            self.asked.key() if self.asked else None,
+        )
 
     def same_layouts(self) -> Callable[[Tensor, Tensor, Tensor], bool]:
         """A test for tensors like these, which holds none of them, and takes a quarter of the key's time.

@@ -1,15 +1,16 @@
 """The one way through for every attention call, from a node, the shield or Python."""
 
-import math
 import time
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from math import inf
 
 import torch
 from torch import Tensor
 
 from ..faults import errors, say
 from ..runtime import comparing
+from ..runtime.comparing import is_comparing
 from ..runtime.guard import Guard
 from ..runtime.host import Host
 from ..runtime.status import Status
@@ -19,7 +20,7 @@ from . import timing, verifier, verify
 from .backends import pytorch
 from .backends.base import Attend
 from .call import Call, Inputs, Reason, call_of
-from .layers import Group, Layer
+from .layers import NONE_YET, Group, Layer
 from .routes import Route, Routes
 from .selection import Selector
 from .usage import Served, Usage
@@ -42,54 +43,65 @@ class Dispatcher(Guard):
     kernel = "auto"
     family: str | None = None
     tolerance: float | None = None
-    verify_every = math.inf
+    verify_every = inf
     borrows_k = True  # see `repairs.on_smoothed`
     tells_every = 1.0  # seconds
     paused: Reason | None
     _pass: int
     _last: Layer | None
+    _expected: Group | None  # Its call needs nothing checked but its inputs, while the run stays as it is.
 
     def __init__(
         self, on_failure: str = "fallback", host: Host | None = None, exact: Attend = pytorch.exact
     ) -> None:
-        self.exact, self._told, self._findings_told = exact, -math.inf, 0
+        self.exact, self._told, self._findings_told = exact, -inf, 0
         self.exact_is_torchs = exact is pytorch.exact  # which the trials have timed
         super().__init__(on_failure, host)
 
     def serve(self, x: Inputs, low_precision: bool = True) -> Tensor | None:
         """None if the caller is to run exact attention, or a packed call's sequences one by one."""
-        if comparing.active():
-            return None if x.asked and x.asked.sequences() else verify.in_windows(self.exact, x)
-        run = self.run
-        run.calls += 1
-        if self._pass != run.passes:
-            self._begin_pass()
-        if self.paused or not low_precision:
-            return self.count(self.paused if low_precision and self.paused else _MODEL_ASKS)
+        run, waits = self.run, False
         # A model makes the same calls in each step, so the last call usually tells which this one is.
-        group = self._last and self._last.next
-        if not (group and group.has_layouts(x.q, x.k, x.v) and group.options == x.options()):
-            group = self._find(x)
-        if group.has_gradients and torch.is_grad_enabled():
-            return self.count(TRAINING)
-        waits, place = group.careful or run.waits_for(self), group.calls
-        group.calls += 1
-        self._last = layer = (
-            group.layers[place] if place < len(group.layers) else group.further_layer(run, waits)
-        )
-        if not waits and (layer.attend or (x.let_go and self._is_trusted(layer))):
-            try:
-                return self._settled(layer, x) if layer.attend else self._on_trust(layer, x)
-            except Exception as error:
-                if (spoilt := self._failed(layer, x, error)) is not None:
-                    return spoilt
-        out = self._verified(layer, x) if layer.route or layer.failures else None
-        if out is not None or not group.packed:
-            self.count(layer.outcome)
-        return out
+        if not (
+            (group := self._expected)
+            and self._stage == run.stage
+            and low_precision
+            and not is_comparing()
+            and group.has_layouts(x.q, x.k, x.v)
+            and group.options == x.options()
+        ):
+            if comparing.active():
+                return None if x.asked and x.asked.sequences() else verify.in_windows(self.exact, x)
+            if isinstance(found := self._unexpected(x, low_precision), Reason):
+                run.calls += 1
+                return self.count(found)
+            group, waits = found, found.careful or run.waits_for(self)
+        run.calls += 1
+        self._last = layer = next(group.to_come, None) or group.next_layer(run, waits, self._draw)
+        if waits:
+            return self._verified(layer, x)
+        self._expected = layer.next
+        try:
+            if x.let_go:
+                if layer.attend:
+                    return self._letting_go(layer, x)
+                if self._is_trusted(layer):
+                    return self._on_trust(layer, x)
+            elif attend := layer.attend:
+                out = attend(x)
+                if layer.due or not (note := layer.note):
+                    # Only now, when the kernel's own buffers are free again.
+                    return self._watched(layer, out, self._references(x) if layer.due else None)
+                run.checks.append((layer, (note(out),), inf, ()))
+                self._counts[layer.outcome] += 1
+                return out
+        except Exception as error:
+            if (spoilt := self._failed(layer, x, error)) is not None:
+                return spoilt
+        return self._verified(layer, x)
 
     def count(self, outcome: Served | Reason) -> Tensor | None:
-        self.usage.calls[outcome] += 1
+        self._counts[outcome] += 1
         return None
 
     def plan_step(self) -> tuple[Reason | None, bool]:
@@ -104,13 +116,14 @@ class Dispatcher(Guard):
     def reset(self) -> None:
         self._selectors: dict[str, Selector] = {}
         self._groups: dict[Hashable, Group] = {}
-        self._last = None
-        self._pass = self._first_call = -1
+        self._last = self._expected = None
+        self._stage = self._pass = self._first_call = -1
+        self._counts = self.usage.calls
         self.paused = None
         self.verifies_all = False
 
     def _forget_calls(self) -> None:
-        self._groups, self._last = {}, None
+        self._groups, self._last, self._expected = {}, None, None
 
     def checkpoint(self) -> Callable[[bool], object]:
         usage, calls, conditioned = self.usage, self.usage.calls.copy(), len(self.usage.conditioned)
@@ -119,7 +132,8 @@ class Dispatcher(Guard):
             if whole:
                 self._forget_calls()
                 del usage.conditioned[conditioned:]
-            usage.calls = calls.copy()
+            usage.calls.clear()
+            usage.calls.update(calls)
             usage.restarted |= whole
             usage.redone += not whole
 
@@ -140,26 +154,23 @@ class Dispatcher(Guard):
         return super().status()
 
     def _begin_pass(self) -> None:
-        self._pass, self._first_call = self.run.passes, self.run.calls
+        self._pass, self._first_call = self.run.passes, self.run.calls + 1
         self.paused, self.verifies_all = self.plan_step()
         for group in self._groups.values():
-            group.calls = 0
+            group.to_come = NONE_YET
 
-    def _settled(self, layer: Layer, x: Inputs, wanted: list[verify.Reference] | None = None) -> Tensor:
-        """Run the kernel, and leave its scores for the end of the step."""
-        route, attend = layer.route, layer.attend
-        assert route and attend
-        due = (
-            layer.group.long
-            or self.verifies_all
-            or route.suspicion
-            or self.run.is_due(layer, self.verify_every)
-        ) and layer.limit < math.inf
-        if not x.let_go:
-            out = attend(x)
-            # Afterwards, when the kernel's own buffers are free again.
-            return self._watched(layer, out, self._references(x) if due else None)
-        wanted = wanted or (self._references(x) if due else None)
+    def _draw(self, layers: list[Layer]) -> None:
+        """Decide which of these layers of one group are compared at their next settled call."""
+        always, is_due, every = layers[0].group.long or self.verifies_all, self.run.is_due, self.verify_every
+        for layer in layers:
+            if layer.attend and (route := layer.route):
+                layer.due = bool(always or route.suspicion or is_due(layer, every)) and layer.limit < inf
+
+    def _letting_go(self, layer: Layer, x: Inputs, wanted: list[verify.Reference] | None = None) -> Tensor:
+        """A settled call whose kernel may free the inputs, and leave a second stage for later."""
+        attend = layer.attend
+        assert attend
+        wanted = wanted or (self._references(x) if layer.due else None)
         if not (out := attend(x)).is_meta:
             return self._watched(layer, out, wanted)
 
@@ -174,7 +185,7 @@ class Dispatcher(Guard):
 
     def _watched(self, layer: Layer, out: Tensor, wanted: list[verify.Reference] | None) -> Tensor:
         run, unrecorded = self.run, self.host.unrecorded
-        self.entry.usage.calls[layer.outcome] += 1
+        self._counts[layer.outcome] += 1
         note = layer.note = layer.note or run.extremes.noter(out, unrecorded)
         run.watch(layer, [note(out)])
         if wanted:
@@ -199,7 +210,7 @@ class Dispatcher(Guard):
         wanted, seconds = timed(lambda: self._references(x), layer.group.device)
         layer.cost = layer.group.cost = min(layer.group.cost, seconds)
         with journal.first_run(route.source.subject, route.call):
-            out = self._settled(layer, x, wanted)
+            out = self._letting_go(layer, x, wanted)
         route.proven = True
         return out
 
@@ -222,21 +233,34 @@ class Dispatcher(Guard):
         return None
 
     def _verified(self, layer: Layer, x: Inputs) -> Tensor | None:
-        run = self.run
-        opens_step = run.has_steps and run.calls == self._first_call
-        with self.host.unrecorded():
-            out = verifier.Verification(self, layer, x, self.tolerance, self.borrows_k, opens_step).result()
-        if not run.has_steps:
-            self.step_ended()
+        run, out = self.run, None
+        if layer.route or layer.failures:
+            opens_step = run.has_steps and run.calls == self._first_call
+            verification = verifier.Verification(self, layer, x, self.tolerance, self.borrows_k, opens_step)
+            with self.host.unrecorded():
+                out = verification.result()
+            if not run.has_steps:
+                self.step_ended()
+        if out is not None or not layer.group.packed:
+            self.count(layer.outcome)
         return out
 
-    def _find(self, x: Inputs) -> Group:
+    def _unexpected(self, x: Inputs, low_precision: bool) -> Group | Reason:
+        """The call's group, or why no fast kernel may serve it now."""
+        if self._pass != self.run.passes:
+            self._begin_pass()
+        if self._stage != self.run.stage:
+            self._stage, self._expected = self.run.stage, None
+        if self.paused or not low_precision:
+            return self.paused if low_precision and self.paused else _MODEL_ASKS
         if len(self._groups) >= _GROUPS_KEPT:
             self._forget_calls()
         if not (group := self._groups.get(key := x.key())):
             group = self._groups[key] = self._new_group(x)
+        if group.has_gradients and torch.is_grad_enabled():
+            return TRAINING
         if self._last:
-            self._last.next = group
+            self._last.next = None if group.careful or group.has_gradients else group
         return group
 
     def _new_group(self, x: Inputs) -> Group:

@@ -1,7 +1,7 @@
 """What the dispatcher knows of a kind of call, and of each place in a step where one is made."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 import torch
@@ -19,12 +19,15 @@ from .usage import Served
 
 # Calls of one kind that are told apart: where no step is marked, enough for one pass through any model.
 FIRST_CALLS, _CALLS_IN_A_STEP = 64, 256
+NONE_YET: "Iterator[Layer]" = iter([])
 
 
 @dataclass(eq=False)
 class Layer(Place):
     group: "Group"
     outcome: Served | Reason
+    number: int = 0  # of its call among those of its kind in this pass, from 1
+    due: bool = False  # Its next settled call is to be compared.
     place: int = 0  # of its route
     route: Route | None = None  # None once there is none left
     attend: Attend | None = None  # set while the layer is settled
@@ -65,12 +68,28 @@ class Group:
     missed: bool = False  # so that calls which cannot be told apart are not alike
     fruitless: int = 0  # tries in a row at conditioning a layer that was within its limit
     cost: float = math.inf
-    calls: int = 0  # in this pass
+    to_come: Iterator[Layer] = NONE_YET  # the layers that this pass has still to call
     layers: list[Layer] = field(default_factory=list)  # A step's calls come in the same order each time.
+    _calls: int = 0
     _rest: Layer | None = None
 
-    def further_layer(self, run: Run, waits: bool) -> Layer:
-        """For a call beyond those that `layers` has."""
+    def next_layer(self, run: Run, waits: bool, draw: Callable[[list[Layer]], None]) -> Layer:
+        """For a call that `to_come` has no layer for: a pass's first, or one beyond the known ones.
+
+        The first draws the lots of all. Spread between a model's kernels, that takes several times as long.
+        """
+        if self.to_come is NONE_YET:
+            self.to_come, self._calls = iter(self.layers.copy()), len(self.layers)
+            if self.layers:
+                draw(self.layers)
+                return next(self.to_come)
+        run.read_if_full()
+        layer = self._further_layer(run, waits)
+        layer.number = self._calls = self._calls + 1
+        draw([layer])
+        return layer
+
+    def _further_layer(self, run: Run, waits: bool) -> Layer:
         if len(self.layers) < (_CALLS_IN_A_STEP if run.has_steps else FIRST_CALLS):
             self.layers.append(layer := self._new_layer())
             return layer

@@ -145,7 +145,8 @@ def on_smoothed(k: Tensor, tokens: int, run: Callable[[Tensor], T]) -> T:
 
 def _smooth_k(run: Attend, borrows: bool) -> Attend:
     def in_a_copy(x: Inputs) -> Tensor:
-        k, x.k = x.k, x.k - x.k.mean(2, True)
+        k = x.k
+        x.k = k.sub(k.mean(2, True))
         try:
             return run(x)
         finally:

@@ -144,7 +144,7 @@ class Verification:
             self.layer.go_to(self.layer.place + 1, reason)
 
     def _error(self, out: Tensor) -> float:
-        self._wanted = self._wanted or verify.references(self.x, self.layer.group.calls)
+        self._wanted = self._wanted or verify.references(self.x, self.layer.number)
         return float(verify.worst_error(out, self._wanted))
 
     def _came_with_the_input(self) -> bool:
@@ -164,7 +164,7 @@ class Verification:
         if self.opens_step and run.not_finite and len({n for some in bad.values() for n in some}) == len(x.q):
             not_finite.report(guard, "The sampler", [1], 1, lambda: run.not_finite[0])
         step = f" in step {run.number}" if run.number else ""
-        said += f", in call {self.layer.group.calls} of its kind{step}"
+        said += f", in call {self.layer.number} of its kind{step}"
         guard.withdraw(FOUND_LATE)
         if not run.not_finite:
             run.not_finite.append(f"It was first seen where {said}.")

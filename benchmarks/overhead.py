@@ -17,6 +17,7 @@ os.environ["TRITON_INTERPRET"] = "1"
 
 import sageattention
 import torch
+import torch._dynamo  # as in ComfyUI, where the shield has to keep it out of each call
 
 from accelguard import shield
 from accelguard.attention import call, verify
@@ -29,12 +30,10 @@ from accelguard.shield.session import session
 LAYERS, ROUNDS = 200, 60
 
 
-def best_microseconds(steps: dict[str, Callable[[], object]]) -> dict[str, float]:
-    best = dict.fromkeys(steps, float("inf"))
-    for _ in range(ROUNDS):
-        for name, step in steps.items():
-            best[name] = min(best[name], timed(step, torch.device("cpu"))[1] / LAYERS * 1e6)
-    return best
+def best_microseconds(*steps: Callable[[], object]) -> list[float]:
+    """They take turns."""
+    rounds = [[timed(step, torch.device("cpu"))[1] for step in steps] for _ in range(ROUNDS)]
+    return [min(times) / LAYERS * 1e6 for times in zip(*rounds, strict=True)]
 
 
 def settled() -> str:
@@ -42,7 +41,16 @@ def settled() -> str:
     q, k, v = (torch.randn(1, 1, tokens, 64).half() for tokens in (1, 64, 64))
     result = torch.nn.functional.scaled_dot_product_attention(q, k, v)
 
-    def launch(q: Any, k: Any, v: Any, sm_scale: Any = None, smooth_k: bool = True, **_: Any) -> Any:
+    def launch(
+        q: Any,
+        k: Any,
+        v: Any,
+        tensor_layout: str = "HND",
+        is_causal: bool = False,
+        sm_scale: Any = None,
+        smooth_k: bool = True,
+        **_: Any,
+    ) -> Any:
         if smooth_k:  # as the library does; the guard turns this off and does it in a copy
             k -= k.mean(dim=2, keepdim=True)
         return result
@@ -60,26 +68,23 @@ def settled() -> str:
             sageattention.sageattn(q, k, v)
         session.host().run().mark_step(1, 10**6)  # as ComfyUI does after each
 
-    times = best_microseconds(
-        {
-            "kernel": lambda: [launch(q, own_k, v) for _ in range(LAYERS)],
-            "guarded kernel": lambda: fast.step(lambda: [fast(q, k, v) for _ in range(LAYERS)]),
-            "shielded kernel": shielded,
-            "exact": lambda: [plain(q, k, v) for _ in range(LAYERS)],
-            "guarded exact": lambda: exact.step(lambda: [exact(q, k, v) for _ in range(LAYERS)]),
-        }
-    )
+    def bare() -> object:
+        return [launch(q, own_k, v) for _ in range(LAYERS)]
+
+    times = {
+        "Sent to exact attention": best_microseconds(
+            lambda: [plain(q, k, v) for _ in range(LAYERS)],
+            lambda: exact.step(lambda: [exact(q, k, v) for _ in range(LAYERS)]),
+        ),
+        "On the fast kernel, watched": best_microseconds(
+            bare, lambda: fast.step(lambda: [fast(q, k, v) for _ in range(LAYERS)])
+        ),
+        "Another pack's, through the shield": best_microseconds(bare, shielded),
+    }
     for status in (fast.status(), *shield.finish()):
         if status.figures["exact"] or status.findings:
             raise SystemExit(f"The kernel did not serve every call: {status.summary}")
-    rows = [
-        (label, times[bare], times[name], times[name] - times[bare])
-        for bare, name, label in (
-            ("exact", "guarded exact", "Sent to exact attention"),
-            ("kernel", "guarded kernel", "On the fast kernel, watched"),
-            ("kernel", "shielded kernel", "Another pack's, through the shield"),
-        )
-    ]
+    rows = [(label, alone, guarded, guarded - alone) for label, (alone, guarded) in times.items()]
     return common.table(("Settled call", "Bare, us", "Guarded, us", "Added, us"), rows)
 
 

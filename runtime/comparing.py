@@ -12,6 +12,7 @@ class Comparison:
 
 
 _current: ContextVar[Comparison | None] = ContextVar("comparison", default=None)
+is_comparing = _current.get  # Unlike `active`, it goes unnoticed.
 
 
 @contextlib.contextmanager

@@ -45,7 +45,7 @@ class Extremes:
         return self.noter(tensor, unrecorded, ends)(tensor)
 
     def noter(self, like: Any, unrecorded: Unrecorded, ends: Ends = ()) -> Noter:
-        """`note`, for tensors that all have this one's dtype, device and layout."""
+        """`note`, for tensors that all have this one's dtype, device, layout and need for gradients."""
         free = self._free[like.dtype, like.device]
         if like.is_contiguous():  # or this would copy it
             fill, ends = sys.modules["torch"].aminmax, ends or BOTH
@@ -58,11 +58,11 @@ class Extremes:
             except IndexError:
                 with unrecorded():  # The slots outlive their block.
                     slot = self._grow(tensor, free)
-            fill(tensor.detach() if tensor.requires_grad else tensor, out=slot.out)
+            fill(tensor, out=slot.out)
             slot.ends = ends
             return slot
 
-        return note
+        return (lambda tensor: note(tensor.detach())) if like.requires_grad else note
 
     def read(self) -> list[float]:
         """The one wait for the device."""

@@ -73,6 +73,7 @@ class Run:
         self.careful: set[str] = set()  # the guards that are to check each result before they hand it on
         self.has_steps = self.in_step = False
         self.passes = 0  # through the model
+        self.stage = 0  # It changes with `passes`, and with what `waits_for` says.
         self.calls = 0  # that a guard has served
         self.number, self.last, self.total = 0, 0, 0  # the sampler's step, its last, and the schedule's
         self.not_finite: list[str] = []  # where a guard was handed NaN
@@ -81,9 +82,9 @@ class Run:
         self.corrected = False  # A guard has met a wrong result.
         self.guards: dict[Guard, Callable[[bool], object]] = {}  # each with its first checkpoint
         self.extremes = Extremes()
-        self._thread = threading.get_ident()
+        self.checks: list[_Check] = []  # Attention adds to it directly, to save the time of `watch`.
+        self._thread, self._taking = threading.get_ident(), threading.Lock()
         self._scopes = 0
-        self._checks: list[_Check] = []
         self._doubt: _Doubt | None = None
         self._share = self._turn = self._costs = self._began = 0.0
 
@@ -134,8 +135,11 @@ class Run:
         self, place: Place, results: Sequence[Slot], limit: float = math.inf, inputs: Sequence[Slot] = ()
     ) -> None:
         """The results have to be finite, if the inputs were. With a `limit`, the result is one error."""
-        self._checks.append((place, results, limit, inputs))
-        if len(self._checks) >= (_UNREAD_IN_A_STEP if self.has_steps else _UNREAD):
+        self.checks.append((place, results, limit, inputs))
+        self.read_if_full()
+
+    def read_if_full(self) -> None:
+        if len(self.checks) >= (_UNREAD_IN_A_STEP if self.has_steps else _UNREAD):
             self.read()
 
     def discard(self, place: Place, evidence: str, whole: bool = True) -> None:
@@ -150,7 +154,7 @@ class Run:
     def read(self, *results: Any) -> bool:
         """The one wait for the device. It also tells whether these tensors are finite."""
         self._interrupt()
-        checks, self._checks = self._checks, []
+        checks = self._take_checks()
         if not checks:
             # Every device can sum, and with no fast path at work this may be any device.
             is_finite = math.isfinite(sum(result.detach().sum() for result in results))
@@ -184,9 +188,15 @@ class Run:
             if limit < math.inf:
                 place.guard.accept(values[results[0].start + GREATEST])
 
+    def _take_checks(self) -> list[_Check]:
+        with self._taking:  # Another thread may be adding some, or reading too.
+            checks = self.checks.copy()
+            del self.checks[: len(checks)]
+        return checks
+
     def _drop_checks(self) -> list[Place]:
         """Those of work that is thrown away. It gives their places."""
-        checks, self._checks = self._checks, []
+        checks = self._take_checks()
         release(_slots_of(checks))
         return [check[0] for check in checks]
 
@@ -233,7 +243,7 @@ class Run:
             return
         self.read()
         self.has_steps = True
-        self.passes += 1
+        self._next_pass()
         self.at_step(done + 1, total)
         self._step_ended()
 
@@ -268,7 +278,7 @@ class Run:
             rewind(True)
             reseed()
             self.number = self.last = self.total = 0
-            self.passes += 1
+            self._next_pass()
             self.replayed = self.inherits = False
             self.careful.add(doubt.place.guard.name)
             doubt.place.guard.note(doubt.place.path.subject.label, Verdict(FOUND_LATE, doubt.evidence))
@@ -282,7 +292,7 @@ class Run:
 
     def _one_pass(self, work: Callable[[], T]) -> T:
         self.has_steps = self.in_step = True
-        self.passes += 1
+        self._next_pass()
         token = stepping.set(self)
         try:
             return work()
@@ -294,6 +304,10 @@ class Run:
         finally:
             self.in_step = False
             stepping.reset(token)
+
+    def _next_pass(self) -> None:
+        self.passes += 1
+        self.stage += 1
 
     def _step_ended(self) -> None:
         for guard in list(self.guards):
@@ -307,6 +321,7 @@ class Run:
             yield
         finally:
             self._scopes -= 1
+            self.stage += 1
             self._thread = outer
 
     def _interrupt(self, whole: bool = False) -> None:
@@ -315,6 +330,7 @@ class Run:
             return
         self._doubt = doubt = self._doubt._replace(whole=whole or self._doubt.whole)
         self.careful.update([doubt.place.guard.name] * (not self._scopes))
+        self.stage += 1
         if threading.get_ident() == self._thread:
             raise StartOver if self._scopes else self._stop(doubt)
 

@@ -36,7 +36,7 @@ class _Asked:
 @torch.compiler.disable
 def call(original: Callable[..., Tensor], has_kernels: bool, qkv: list[Any], dtype: torch.dtype) -> Tensor:
     q, k, v = (tensor.transpose(1, 2) for tensor in qkv)
-    x = Inputs(q, k, v, gqa=q.shape[1] != k.shape[1], let_go=lambda: None)
+    x = Inputs(q, k, v, gqa=True, let_go=lambda: None)
     x.asked = _Asked(original, has_kernels, dtype)
     del q, k, v
     qkv.clear()

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from ..attention.backends import base, pytorch
 from ..attention.call import Inputs, Reason, Terms, call_of
@@ -19,6 +20,10 @@ from .session import session
 
 # Where a pack has assigned Sage to `F.scaled_dot_product_attention`, callers place them in this order.
 PYTORCHS_ORDER = ("attn_mask", "dropout_p", "is_causal", "scale")
+# None unless Dynamo looks at this thread's frames. It is private; without it, Dynamo's being loaded counts.
+_dynamos_hook = getattr(
+    torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: sys.modules.get("torch._dynamo")
+)
 
 
 class _Thread(threading.local):
@@ -52,9 +57,10 @@ class Function:
 
     def call(self, q: Tensor, k: Tensor, v: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # Below a frame that it has skipped, Dynamo would trace the guard. Importing it takes seconds.
-        if self._untraced is None and "torch._dynamo" in sys.modules:
-            self._untraced = torch.compiler.disable(self._call)
-        return (self._untraced or self._call)(q, k, v, args, kwargs)
+        if not is_dynamo_compiling() and _dynamos_hook() is None:
+            return self._call(q, k, v, args, kwargs)
+        self._untraced = self._untraced or torch.compiler.disable(self._call)
+        return self._untraced(q, k, v, args, kwargs)
 
     def bounds(self, name: str, tensor: Tensor, fresh: bool) -> list[int]:
         """Of packed sequences. Every block of a step gets the same tensor, which is read only once."""
@@ -165,8 +171,8 @@ class Request:
     def inputs(self) -> Inputs:
         """As the caller meant them. The libraries take grouped keys without being told."""
         option, (q, k, v) = self.options.get, map(self.to_heads_first, (self.q, self.k, self.v))
-        causal, grouped = bool(option(self.causal)), q.shape[1] != k.shape[1]
-        return Inputs(q, k, v, option(self.mask), causal, option(self.scale), grouped, asked=self)
+        causal = bool(option(self.causal))
+        return Inputs(q, k, v, option(self.mask), causal, option(self.scale), gqa=True, asked=self)
 
     def to_heads_first(self, tensor: Tensor) -> Tensor:
         return tensor.transpose(0, 1)[None] if self.function.packs else self.to_callers_layout(tensor)

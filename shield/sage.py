@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,30 +16,71 @@ from .request import Function, Request
 from .session import session
 
 _ACCURACY_OPTIONS = ("pv_accum_dtype", "qk_quant_gran", "smooth_v", "per_block_mean")
+_FORMS_KEPT = 512
+
+
+@dataclass(frozen=True, slots=True)
+class _Form:
+    """What follows from a call's options. A model gives the same ones thousands of times."""
+
+    key: Hashable
+    as_they_are: bool  # Q, K and V are laid out as the dispatcher takes them.
+    scale: str  # the option that holds it
+    dropout: float
+    gives_sums: bool
+    smooths: bool
+    can_leave_smoothing: bool
+    tokens: int  # their dimension
+
+
+_forms: dict[Hashable, _Form] = {}
+
+
+def _form_of(function: Function, options: dict[str, Any]) -> _Form:
+    key = function, *((name, Tensor if isinstance(x, Tensor) else x) for name, x in options.items())
+    if form := _forms.get(key):
+        return form
+    option, known = options.get, function.defaults
+    if (layout := option("tensor_layout", "HND")) not in ("HND", "NHD"):
+        raise ValueError(f"tensor_layout must be HND or NHD, not {layout!r}.")
+    if len(_forms) >= _FORMS_KEPT:
+        _forms.clear()
+    form = _forms[key] = _Form(
+        key,
+        as_they_are=layout == "HND" and not function.packs,
+        scale="scale" if option("sm_scale") is None else "sm_scale",
+        dropout=option("dropout_p") or 0.0,
+        gives_sums=bool(option("return_lse")),
+        smooths=option("smooth_k", True) or "smooth_k" not in known,
+        can_leave_smoothing="sm_scale" in known and "smooth_k" in known,
+        tokens=0 if function.packs else 1 if layout == "NHD" else 2,
+    )
+    return form
 
 
 class Sage(Request):
-    __slots__ = ()
+    __slots__ = ("form",)
 
     def is_attention(self) -> bool:
         return True
 
     def serve(self, guard: Dispatcher) -> Any:
-        x, dropout = self.inputs(), self.options.get("dropout_p") or 0.0
-        out = guard.count(TRAINING) if dropout else guard.serve(x)
-        if self.given and out is self.given[0]:
-            out = self.given[1]
-        elif out is None and self.function.packs:
+        function, options = self.function, self.options
+        form = self.form = _forms.get((function, *options.items())) or _form_of(function, options)
+        x = self.inputs()
+        out = guard.count(TRAINING) if form.dropout else guard.serve(x)
+        if (given := self.given) and out is given[0]:
+            out = given[1]
+        elif out is None and function.packs:
             return self.one_by_one(guard)
         else:
             self.given = None
-            out = exact(x, dropout) if out is None else out
+            out = exact(x, form.dropout) if out is None else out
             out = self.to_callers_layout(out).contiguous()  # as Sage's is, and callers take a `view` of it
-        return (out, log_sums(x)) if self.options.get("return_lse") and type(out) is not tuple else out
+        return (out, log_sums(x)) if form.gives_sums and type(out) is not tuple else out
 
     def key(self) -> Hashable:
-        options = self.options
-        return self.function, *options, *[None if isinstance(x, Tensor) else x for x in options.values()]
+        return self.form.key
 
     def terms(self) -> Terms:
         known, options = self.function.defaults, self.options
@@ -55,37 +97,36 @@ class Sage(Request):
         return Terms(self.function.choice, settings, understood, plain)
 
     def run(self, x: Inputs, overwrites_k: bool) -> Tensor:
-        q, k, v, options, known = self.q, self.k, self.v, self.options, self.function.defaults
-        call = self.function.on_the_cpu if q.is_cpu else self.function.original
+        q, k, v = self.q, self.k, self.v
+        call, form = self.function.on_the_cpu if q.is_cpu else self.function.original, self.form
         self.given = None
-        if not overwrites_k or not (options.get("smooth_k", True) or "smooth_k" not in known):
-            result = call(q, k, v, **options)
-        elif "sm_scale" in known and "smooth_k" in known:
+        if not (overwrites_k and form.smooths):
+            result = call(q, k, v, **self.options)
+        elif form.can_leave_smoothing:
             # The same sum as the library's own, which that over a copy with other strides need not be.
-            tokens = 0 if k.ndim == 3 else 1 if options.get("tensor_layout") == "NHD" else 2
-            options = {**options, "smooth_k": False}
+            options = {**self.options, "smooth_k": False}
             if repairs.can_borrow(k, q, v):
-                result = repairs.on_smoothed(k, tokens, lambda k: call(q, k, v, **options))
+                result = repairs.on_smoothed(k, form.tokens, lambda k: call(q, k, v, **options))
             else:
-                result = call(q, k - k.mean(tokens, True), v, **options)
+                result = call(q, k.sub(k.mean(form.tokens, True)), v, **options)
         else:
-            result = call(q, k if repairs.can_borrow(k, q, v) else k.clone(), v, **options)
+            result = call(q, k if repairs.can_borrow(k, q, v) else k.clone(), v, **self.options)
         out = result[0] if type(result) is tuple else result
         if out.dtype != q.dtype:
             out = out.to(q.dtype)
             result = (out, result[1]) if type(result) is tuple else out
-        self.given = self.to_heads_first(out), result
-        return self.given[0]
+        if not form.as_they_are:
+            out = self.to_heads_first(out)
+        self.given = out, result
+        return out
 
     def inputs(self) -> Inputs:
-        option, q, k, v = self.options.get, self.q, self.k, self.v
-        if (layout := option("tensor_layout", "HND")) != "HND" or self.function.packs:
-            if layout not in ("HND", "NHD"):
-                raise ValueError(f"tensor_layout must be HND or NHD, not {layout!r}.")
+        q, k, v = self.q, self.k, self.v
+        form, options = self.form, self.options
+        if not form.as_they_are:
             q, k, v = map(self.to_heads_first, (q, k, v))
-        scale = option("scale") if option("sm_scale") is None else option("sm_scale")
-        grouped = q.ndim > 2 and q.shape[-3] != k.shape[-3]
-        return Inputs(q, k, v, option("attn_mask"), bool(option("is_causal")), scale, grouped, asked=self)
+        causal = bool(options.get("is_causal"))
+        return Inputs(q, k, v, options.get("attn_mask"), causal, options.get(form.scale), True, None, self)
 
     def to_callers_layout(self, tensor: Tensor) -> Tensor:
         return tensor.transpose(1, 2) if self.options.get("tensor_layout") == "NHD" else tensor

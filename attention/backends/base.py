@@ -166,16 +166,21 @@ def on_the_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def sage_function(library: Any, name: str, device: Device, turns: bool = True, **options: Any) -> Attend:
-    """With `turns`, the result has the layout of q, so that a model merges its heads with no copy."""
+def sage_function(library: Any, name: str, device: Device) -> Callable[..., Tensor]:
     function = unshielded(getattr(library, name))
-    if device.type == "cpu":
-        function = on_the_cpu(function)
+    return on_the_cpu(function) if device.type == "cpu" else function
+
+
+def in_layout_of_q(function: Callable[[Tensor, Tensor, Tensor, str], Tensor]) -> Attend:
+    """It takes Sage's name for a layout. Given that of q, a model merges the result's heads with no copy."""
+    turns = True
 
     def attend(x: Inputs) -> Tensor:
-        if turns and (strides := x.q.stride())[1] < strides[2]:
-            q, k, v = x.q.transpose(1, 2), x.k.transpose(1, 2), x.v.transpose(1, 2)
-            return function(q, k, v, tensor_layout="NHD", **options).transpose(1, 2)
-        return function(x.q, x.k, x.v, **options)
+        nonlocal turns  # Its calls all have one layout, and either way is right for any.
+        if turns and (turns := x.q.stride(1) < x.q.stride(2)):
+            return function(x.q.transpose(1, 2), x.k.transpose(1, 2), x.v.transpose(1, 2), "NHD").transpose(
+                1, 2
+            )
+        return function(x.q, x.k, x.v, "HND")
 
     return attend

@@ -35,7 +35,8 @@ def one_dtype(
 
 def exact(x: Inputs, dropout: float = 0.0) -> Tensor:
     if x.q.dtype == x.k.dtype == x.v.dtype:
-        return plain_attention(x.q, x.k, x.v, x.mask, dropout, x.causal, scale=x.scale, enable_gqa=x.gqa)
+        grouped = x.gqa and x.q.shape[-3:-2] != x.k.shape[-3:-2]
+        return plain_attention(x.q, x.k, x.v, x.mask, dropout, x.causal, scale=x.scale, enable_gqa=grouped)
     return exact(Inputs(*one_dtype(x.q, x.k, x.v, x.mask), x.causal, x.scale, x.gqa), dropout).to(x.q.dtype)
 
 

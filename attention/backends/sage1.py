@@ -4,7 +4,7 @@ import torch
 
 from ...faults import say
 from ..call import Call, Device, Reason
-from .base import Attend, Kernel, runs_int8_triton, sage_function
+from .base import Attend, Kernel, in_layout_of_q, runs_int8_triton, sage_function
 
 _KEY_BLOCK = 64
 _PADDING_ERROR_LIMIT = 0.02
@@ -19,7 +19,6 @@ class Sage1(Kernel):
     library = "SageAttention"
     serves = ("sage", "sageattention", "varlen", "sage2_private")
     head_sizes = (64, 96, 128, 256)
-    takes_layout = True
     smooths_k = False  # its own smoothing overwrites the caller's k
     takes_float32 = True
 
@@ -42,8 +41,12 @@ class Sage1(Kernel):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        options = {"is_causal": causal, "smooth_k": False} | ({"sm_scale": scale} if self.takes_scale else {})
-        return sage_function(self.imported(), "sageattn", device, self.takes_layout, **options)
+        sageattn = sage_function(self.imported(), "sageattn", device)
+        return in_layout_of_q(
+            lambda q, k, v, layout: sageattn(
+                q, k, v, tensor_layout=layout, is_causal=causal, sm_scale=scale, smooth_k=False
+            )
+        )
 
 
 class Sage1Early(Sage1):
@@ -51,7 +54,7 @@ class Sage1Early(Sage1):
 
     dtypes = (torch.float16,)  # its bfloat16 kernels cannot be tested without a GPU
     takes_scale = False  # it accepts `scale` and `attn_mask`, and ignores both
-    takes_groups = takes_layout = False
+    takes_groups = False
 
     def declines(self, call: Call) -> list[Reason]:
         reasons = super().declines(call)
@@ -60,6 +63,10 @@ class Sage1Early(Sage1):
                 Reason("library-version", say("reason.queries", queries=call.queries, keys=call.keys))
             )
         return reasons
+
+    def load(self, scale: float, causal: bool, device: Device) -> Attend:
+        sageattn = sage_function(self.imported(), "sageattn", device)
+        return lambda x: sageattn(x.q, x.k, x.v, is_causal=causal, smooth_k=False)
 
 
 def adapter() -> Sage1:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...faults import say
 from ..call import Call, Device, Inputs, Reason
-from .base import Attend, Kernel, runs_int8_triton, sage_function
+from .base import Attend, Kernel, in_layout_of_q, runs_int8_triton, sage_function
 
 # How woct0rdho's Windows wheels end their version, such as 2.2.0+cu128torch2.9.0andhigher.post4.
 _WINDOWS_WHEEL = re.compile(r"\+cu(?P<cuda>\d{3})torch.*?(?:\.post(?P<post>\d+))?$")
@@ -45,8 +45,11 @@ class _Sage2(Kernel):
         return {}
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        options: dict[str, Any] = {"is_causal": causal, "sm_scale": scale, **self.options(device)}
-        return sage_function(self.imported(), self.function, device, **options)
+        return self._bound(device, is_causal=causal, sm_scale=scale, **self.options(device))
+
+    def _bound(self, device: Device, **options: Any) -> Attend:
+        function = sage_function(self.imported(), self.function, device)
+        return in_layout_of_q(lambda q, k, v, layout: function(q, k, v, tensor_layout=layout, **options))
 
 
 class Sage2Private(_Sage2):
@@ -136,7 +139,7 @@ class Sage2Triton(_Sage2):
         return reasons
 
     def load(self, scale: float, causal: bool, device: Device) -> Attend:
-        kernel = functools.partial(sage_function, self.imported(), self.function, device, sm_scale=scale)
+        kernel = functools.partial(self._bound, device, sm_scale=scale)
         unmasked = kernel(is_causal=causal)
 
         def run(x: Inputs) -> Tensor:

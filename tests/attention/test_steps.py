@@ -1,6 +1,7 @@
 """Trouble that begins in one layer or at a late step, with the real kernel underneath."""
 
 import logging
+import random
 
 import pytest
 import torch
@@ -94,6 +95,30 @@ def test_a_finite_error_between_checks_starts_the_job_again(release):
     assert distance(sample(guard, trouble), right) < 0.01 < 0.05 < distance(sample(lax, trouble), right)
     figures = guard.status().figures
     assert figures["restarted"] and figures["repaired_layers"] == 1
+
+
+def test_a_call_that_follows_a_step_is_verified_although_its_layer_was_expected(spoil):
+    state, made = {"bad": False}, inputs(64, heads=1)
+    spoil(lambda out, number: out * torch.nan if state["bad"] else out)
+    guard = AttentionGuard("sage", verify_every=100)
+    for calls in (3, 3, 1):
+        guard.step(lambda calls=calls: [guard(*made) for _ in range(calls)])
+    state["bad"] = True
+    assert distance(guard(*made), reference(*made)) < 0.005
+    assert ran(guard) == {"sage1": 7, "not-finite": 1}
+
+
+def test_calls_that_change_their_order_and_options_between_steps_are_each_served_as_made(release):
+    chance, guard = random.Random(0), AttentionGuard("sage", verify_every=100)
+    options = ({}, {"scale": 0.3}, {"is_causal": True}, {"attn_mask": torch.arange(128)[None] < 64})
+    kinds = [(inputs(128, heads=1), one) for one in options] + [(inputs(64, heads=1), {})]
+    for _ in range(4):
+        order = chance.choices(kinds, k=5)
+        for _ in range(2):  # The second is as expected.
+            results = guard.step(lambda order=order: [guard(*made, **one) for made, one in order])
+            pairs = zip(results, order, strict=True)
+            assert all(distance(out, reference(*made, **one)) < 0.05 for out, (made, one) in pairs)
+    assert sum(ran(guard).values()) == 40 and ran(guard)["sage1"] > 20 and faults(guard) == []
 
 
 def test_verifying_every_step_catches_an_error_of_one_step(spoil):

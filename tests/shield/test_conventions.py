@@ -200,6 +200,21 @@ def test_a_call_inside_compiled_code_is_shielded_and_counted_once(library, aroun
     torch.compiler.reset()
 
 
+def test_below_a_frame_that_dynamo_has_skipped_the_guard_is_not_traced(library):
+    graphs, made, attend = [], inputs(128), library.sageattn
+    torch._dynamo.eval_frame.skip_code(attend.__code__)
+    caller = torch.compiler.disable(lambda *x: attend(*x), recursive=False)
+    compiled = torch.compile.accelguard_original(
+        lambda *x: caller(*x), backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    try:
+        assert distance(compiled(*made), reference(*made)) < INT8_ERROR
+    finally:
+        torch._C._dynamo.eval_frame.reset_code(attend.__code__)
+        torch.compiler.reset()
+    assert (graphs, served()) == ([], {"sage1": 1})
+
+
 @pytest.mark.parametrize(("largest", "kernel"), [(256, "sage2_fp16_triton"), (128, "head-size")])
 def test_head_size_256_is_for_the_installed_build_to_say(tmp_path, monkeypatch, largest, kernel):
     """woct0rdho's source takes it, and thu-ml's does not."""
