@@ -274,7 +274,9 @@ def test_on_the_simulated_card_it_shows_vram_and_advises_fast_attention(tmp_path
         assert tensor <= fast["peak_bytes"] - plain["peak_bytes"] < 3 * tensor
         assert (result["memory"], result["device"]) == ("VRAM", "cuda:0 Simulated card")
         expect(box).to_contain_text("VRAM")
-        expect(box.locator("[data-run=plain]")).to_contain_text(f"{math.ceil(plain['peak_bytes'] / card.MB)} MB")
+        expect(box.locator("[data-run=plain]")).to_contain_text(
+            f"{math.ceil(plain['peak_bytes'] / card.MB)} MB"
+        )
         box.get_by_role("button", name="Apply").click()
         expect(box).to_contain_text("Applied.")
         on = comfy.get("/accelguard/state")["settings"]["on"]
