@@ -264,19 +264,14 @@ def test_on_the_simulated_card_it_shows_vram_and_advises_fast_attention(tmp_path
         expect(box.locator(".ag-advice")).to_contain_text("Use fast attention, and leave compile off.")
         result = ended(comfy)["result"]
         plain, fast, _ = result["runs"]
-        # Q, K, the fused layer's result that holds V, the output, and the sampler's latents. Sage adds its
-        # own 8-bit Q and K.
-        tensor, latent = (
-            2 * math.prod(card.SIZES["Flux at 1024"]),
-            4 * math.prod(card.LATENTS["Flux at 1024"]),
-        )
-        assert 0 < plain["peak_bytes"] - 6 * tensor < 16 * latent
-        assert tensor <= fast["peak_bytes"] - plain["peak_bytes"] < 3 * tensor
+        # Q, K, the fused layer's result that holds V, and the output. Sage adds its own 8-bit Q and K.
+        tensor = 2 * math.prod(card.SIZES["Flux at 1024"])
+        sampler = 12 * 4 * math.prod(card.LATENTS["Flux at 1024"]) + 52  # its latents, and a few numbers
+        assert plain["peak_bytes"] == 6 * tensor + sampler
+        assert 7 * tensor <= fast["peak_bytes"] - sampler < 9 * tensor
         assert (result["memory"], result["device"]) == ("VRAM", "cuda:0 Simulated card")
         expect(box).to_contain_text("VRAM")
-        expect(box.locator("[data-run=plain]")).to_contain_text(
-            f"{math.ceil(plain['peak_bytes'] / card.MB)} MB"
-        )
+        expect(box.locator("[data-run=plain]")).to_contain_text("175 MB")
         box.get_by_role("button", name="Apply").click()
         expect(box).to_contain_text("Applied.")
         on = comfy.get("/accelguard/state")["settings"]["on"]
