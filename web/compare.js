@@ -71,19 +71,20 @@ export class CompareBox {
     const advice = this.#offer ? null : made?.result?.recommendation;
     if (!state || !made || !advice || !Object.keys(advice.use).length) return update(this.#applying, null, () => []);
     if (made.tab !== this.#tab) return update(this.#applying, made.id, () => [muted(words.otherWorkflow(made.name || words.unnamed))]);
-    const changes = changesFor(advice, state);
-    const [said, isSo] = [inWords(changes), keepsItsNodes(advice) && !advice.by_hand.length];
+    const [said, isSo] = [inWords(changesFor(advice, state)), keepsItsNodes(advice) && !advice.by_hand.length];
     update(this.#applying, [said, isSo, !this.#applied], () => {
       if (this.#applied) return [element("div", { class: "ag-row" }, words.applied, button(words.undo, () => this.#undo()))];
       if (!said.length) return [isSo && muted(words.alreadySo)];
       const list = element("ul", {}, ...said.map((one) => element("li", {}, one)));
-      return [muted(words.applyChanges), list, button(words.apply, () => this.#apply(changes), "ag-primary")];
+      return [muted(words.applyChanges), list, button(words.apply, () => this.#apply(advice), "ag-primary")];
     });
   }
 
-  /** @param {import("./apply.js").Changes} changes */
-  #apply(changes) {
+  /** @param {Comparison["recommendation"]} advice */
+  #apply(advice) {
     this.#answer.to(async () => {
+      // The page's own copy of the switches lags behind, as it does just after an undo.
+      const changes = changesFor(advice, await ask("state"));
       await make(changes, true);
       this.#applied = changes;
       return [];

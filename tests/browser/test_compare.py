@@ -112,6 +112,14 @@ def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy,
         expect(box).to_contain_text("All is as it was.")
         assert (mode(), switch()) == (0, True)
     comfy.post("/accelguard/settings", {"attention": False})
+    expect(box.locator(".ag-apply")).not_to_contain_text("Turn off")
+
+    # The page hears of a switch only after a moment, and Apply may come first.
+    page.js("() => app.api.addEventListener('accelguard.changed', (e) => e.stopImmediatePropagation(), true)")
+    comfy.post("/accelguard/settings", {"attention": True})
+    box.get_by_role("button", name="Apply").click()
+    expect(box).to_contain_text("Applied.")
+    assert (mode(), switch()) == (4, False)
     page.open_prompt(video(), "another")
     expect(box.locator(".ag-apply")).to_have_text("Open mine to apply this.")
     assert page.errors == []
