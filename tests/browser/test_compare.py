@@ -44,6 +44,11 @@ def video(patches=None, steps=8):
 
 
 def test_the_page_compares_shows_the_video_and_applies_what_it_recommends(comfy, chromium):
+    # The shield tries Sage while ComfyUI is idle. Here the comparison has to wait for a trial of its own.
+    comfy.wait_until(
+        lambda: any("attention/sage1" in f.read_text() for f in comfy.home.glob("verdicts/*.json"))
+    )
+    comfy.post("/accelguard/forget", {})
     page = browser.Page(chromium, comfy.url)
     page.open_prompt(video(NODES), "mine")
     page.open_panel()
